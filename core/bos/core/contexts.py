@@ -46,7 +46,9 @@ class TurnContext:
     system_prompt: str = ""
     messages: list[Message] = field(default_factory=list)
     tokens: int = 0
-    """An estimate of the size of `messages`."""
+    """An estimate of the size of `messages` and `notes`."""
+    notes: str = ""
+    """The plugins' turn notes, wrapped. They open the prompt in each request, and in `messages` at `before_llm`."""
     tools: list[dict[str, Any]] = field(default_factory=list)
     iteration: int = 0
     spending: Spending = field(default_factory=Spending)

@@ -148,6 +148,10 @@ class AgentPlugin:
         """Optional in any class. Text that joins a long chat's summary word for word, such as a list of tasks."""
         return None
 
+    async def get_turn_note(self, context: TurnContext) -> str | None:
+        """Optional in any class. Data that joins this turn's prompt in what is sent, and is never stored."""
+        return None
+
     def get_interceptors(self) -> Sequence[TurnInterceptor]:
         return ()
 
@@ -172,11 +176,12 @@ class HarnessPlugin:
         """Runs when the app closes, in the reverse order of `setup`."""
 
 
-def _methods(contract: type, *, optional: str = "") -> list[str]:
-    return [name for name, member in vars(contract).items() if callable(member) and name[0] != "_" and name != optional]
+def _methods(contract: type, *, optional: Sequence[str] = ()) -> list[str]:
+    public = [name for name, member in vars(contract).items() if callable(member) and name[0] != "_"]
+    return [name for name in public if name not in optional]
 
 
-AGENT_PLUGIN_METHODS = _methods(AgentPlugin, optional="get_summary_section")
+AGENT_PLUGIN_METHODS = _methods(AgentPlugin, optional=["get_summary_section", "get_turn_note"])
 
 ep_tool = ToolRegistry("ep_tool", "Functions that a model can call.")
 ep_provider = ExtensionPoint(
@@ -185,7 +190,7 @@ ep_provider = ExtensionPoint(
     supplied=["messages", "tools", "tool_choice", "response_format"],
 )
 ep_agent = ExtensionPoint("ep_agent", "Functions that return an agent's table.")
-ep_chat_store = ExtensionPoint("ep_chat_store", "Where chats are kept.", methods=_methods(ChatStore, optional="lock"))
+ep_chat_store = ExtensionPoint("ep_chat_store", "Where chats are kept.", methods=_methods(ChatStore, optional=["lock"]))
 ep_consolidator = ExtensionPoint("ep_consolidator", "Summarisers of long chats.", methods=_methods(Consolidator))
 ep_mail_route = ExtensionPoint("ep_mail_route", "Carriers of mail between addresses.", methods=_methods(MailRoute))
 ep_job_runner = ExtensionPoint("ep_job_runner", "Runners of background work.", methods=_methods(JobRunner))

@@ -83,6 +83,8 @@ class Assembly:
                 message.pop("tool_calls", None)
                 if isinstance(calls, list) and (calls := [self._call(each) for each in calls if type(each) is dict]):
                     message["tool_calls"] = calls
+                if "follows_notes" in record["metadata"]:
+                    _drop_signed_thinking(message)
                 mark(message, record["metadata"].get("model", ""))
         if content or self.unanswered:
             self.messages.append(message)
@@ -114,6 +116,13 @@ class Assembly:
         return self.messages[self._answered :]
 
 
+def _drop_signed_thinking(message: Message) -> None:
+    """Its signature covers all that was sent before it, and so is void once the turn's notes are gone."""
+    blocks = message.pop("thinking_blocks", ())
+    if kept := [block for block in blocks if block.get("type") not in ("thinking", "redacted_thinking")]:
+        message["thinking_blocks"] = kept
+
+
 def leave_out(messages: list[Message], inputs: Sequence[Message]) -> None:
     """Take prompts out of `messages`, and empty results, which must still answer their calls."""
     for message in inputs:
@@ -135,6 +144,10 @@ def estimate_tokens(messages: Sequence[Message]) -> int:
         if "tool_calls" in message:
             size += sum(len(call["function"]["arguments"]) for call in message["tool_calls"])
     return size // _BYTES_PER_TOKEN + 4 * len(messages)
+
+
+def note_tokens(notes: str) -> int:
+    return len(notes.encode()) // _BYTES_PER_TOKEN
 
 
 def _parts(content: Any) -> Any:

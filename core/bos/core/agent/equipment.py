@@ -34,6 +34,9 @@ class Equipment(NamedTuple):
     async def summary_sections(self, context: TurnContext) -> list[str]:
         return await self._sections("get_summary_section", context)
 
+    async def turn_notes(self, context: TurnContext) -> list[str]:
+        return await self._sections("get_turn_note", context)
+
     async def _sections(self, method: str, context: TurnContext) -> list[str]:
         sections = []
         for label, plugin in self.plugins:

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from bos.core.agent.assembly import Assembly, estimate_tokens, leave_out, state_in
+from bos.core.agent.assembly import Assembly, estimate_tokens, leave_out, note_tokens, state_in
 from bos.core.agent.prompts import Prompt
 from bos.core.contexts import TurnContext
 from bos.core.contract import ChatRecord
@@ -92,7 +92,11 @@ class History:
             self._context.tokens += estimate_tokens([message])
 
     def _use(self, assembly: Assembly) -> Assembly:
-        self._context.messages, self._context.tokens = assembly.messages, estimate_tokens(assembly.messages)
+        context = self._context
+        context.messages, context.tokens = (
+            assembly.messages,
+            estimate_tokens(assembly.messages) + note_tokens(context.notes),
+        )
         self._never_answered, self._next_reply_metadata = assembly.never_answered, {}
         return assembly
 
@@ -149,7 +153,8 @@ class History:
                 }
                 for call in response.tool_calls
             ]
-        await self._append(clean_json(message), model=response.model, **self._next_reply_metadata)
+        noted = {"follows_notes": True} if self._context.notes and response.thinking_blocks else {}
+        await self._append(clean_json(message), model=response.model, **self._next_reply_metadata, **noted)
         self._never_answered, self._next_reply_metadata = [], {}
         mark(message, response.model or "")
         # Results keep the order of the calls, whichever ends first, as they do when the chat is read again.

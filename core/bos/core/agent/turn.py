@@ -7,11 +7,12 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from bos.core.agent.assembly import with_system_prompt
+from bos.core.agent.assembly import note_tokens, with_system_prompt
 from bos.core.agent.calls import normalise_calls
 from bos.core.agent.compaction import Compactor
 from bos.core.agent.equipment import Equipment
 from bos.core.agent.history import History
+from bos.core.agent.notes import NotedPrompt, wrap_notes
 from bos.core.agent.prompts import Prompt
 from bos.core.agent.structured import OutputSchema
 from bos.core.agent.tool_round import ToolRound
@@ -47,6 +48,7 @@ class Turn:
         self._steering = steering
         self._history = History(context)
         self._compactor = Compactor(context, self._history, equipment)
+        self._noted = NotedPrompt(context, self._history)
         self._intercept = equipment.interceptors.run
         self._emit = context.emit
 
@@ -80,6 +82,9 @@ class Turn:
             context.system_prompt += f"\n\nWho is asking, as data: {json.dumps(requester, ensure_ascii=False)}"
         await self._compactor.keep_within_budget()
         await self._history.begin()
+        if notes := await self._equipment.turn_notes(context):
+            context.notes = wrap_notes(notes, context)
+            context.tokens += note_tokens(context.notes)
 
     async def _work(self) -> tuple[LLMResponse, str]:
         """The tool loop. Returns the reply that ended it, and why it ended."""
@@ -178,14 +183,15 @@ class Turn:
 
     async def _request(self, last_word: str) -> LLMResponse:
         context, spec = self._context, self._spec
-        await self._intercept("before_llm", context)
+        await self._before_llm()
         if await self._compactor.keep_within_budget():
-            await self._intercept("before_llm", context)  # guards see what is really sent
+            await self._before_llm()  # guards see what is really sent
+        messages = self._noted.messages() if context.notes else context.messages
         instruction = [{"role": "user", "content": last_word}] if last_word else []
         # Many servers cannot both call tools and hold to a format.
         answer_only = bool(last_word) or not context.tools
         return await context.services.llm.complete(
-            [*with_system_prompt(context.system_prompt, context.messages), *instruction],
+            [*with_system_prompt(context.system_prompt, messages), *instruction],
             model=context.model,
             fallback_models=[each for each in spec.fallback_models if each != context.model],
             max_retries=spec.max_retries,
@@ -196,6 +202,11 @@ class Turn:
             response_format=self._schema.response_format if self._schema and answer_only else None,
             **{"reasoning_effort": spec.reasoning_effort, **self._llm_args},
         )
+
+    async def _before_llm(self) -> None:
+        if self._equipment.interceptors.has("before_llm"):
+            with self._noted.shown():
+                await self._intercept("before_llm", self._context)
 
     async def _after_llm(self, response: LLMResponse) -> LLMResponse:
         context, streamed = self._context, response.content
