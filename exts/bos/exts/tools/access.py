@@ -2,25 +2,28 @@
 
 import os
 
-from bos.core import ToolContext, ToolError
+from bos.core import Services, ToolContext, ToolError
 from bos.exts.tools.path_policy import PathPolicy
 
 # Named, because beside a config file that is not in a .bos folder, they lie among the user's own files.
 _STATE = (
     *("checkpoints", "messages", "mailboxes", "memory/memories.db", "runs/runs.jsonl", "logs/bos.jsonl"),
-    *("gateway.key", "gateway.log", "gateway.log.1", "uploads/http"),
+    *("gateway.key", "gateway.log", "gateway.log.1", "uploads/http", "snapshots/chats", "snapshots/latest"),
 )
 
 
 def policy_of(context: ToolContext) -> PathPolicy:
-    services = context.services
+    return policy_for(context.services)
+
+
+def policy_for(services: Services) -> PathPolicy:
     private = [*services.private_paths, *(services.bos_dir / name for name in _STATE)]
     return PathPolicy(
-        workspace=os.path.realpath(context.workspace),
+        workspace=os.path.realpath(services.workspace),
         bos_dir=os.path.realpath(services.bos_dir),
         private_paths=[os.path.realpath(path) for path in private],
         outputs=os.path.realpath(services.outputs.folder),
-        skills=os.path.realpath(services.bos_dir / "skills"),
+        skills=os.path.realpath(services.path("skills")),
     )
 
 

@@ -14,11 +14,8 @@ from typing import NamedTuple
 from bos.core import LONGEST_SECRET, Secrets, ToolError, run_in_thread
 from bos.exts.tools import search_process
 from bos.exts.tools.path_policy import PathPolicy
+from bos.exts.tools.walking import DEFAULT_IGNORE
 
-DEFAULT_IGNORE = (
-    *(".git", ".hg", ".svn", ".DS_Store", "node_modules", "__pycache__", ".venv", "venv", ".tox", ".nox"),
-    *(".mypy_cache", ".pytest_cache", ".ruff_cache"),
-)
 TIMEOUT = 20.0
 _PAGE_RESULTS = {"glob": 200, "grep": 100}
 _PAGE_CHARACTERS = 20_000

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from bos.core import Secrets, ToolContext, ToolError, run_in_thread
 from bos.exts.mcp_server.contract import allowed_roots, pep_mcp_tool
 from bos.exts.tools.access import policy_of, real_path
+from bos.exts.tools.events import reported
 from bos.exts.tools.globs import split_folder
 from bos.exts.tools.path_policy import PathPolicy, is_within
 from bos.exts.tools.reading import read_page
-from bos.exts.tools.searching import DEFAULT_IGNORE, TIMEOUT, Search
+from bos.exts.tools.searching import TIMEOUT, Search
+from bos.exts.tools.walking import DEFAULT_IGNORE
 
 _PAGE_BYTES = 30_000
 _STATE = ".bos"  # any workspace's, not only this one's
@@ -66,7 +68,7 @@ async def view(path: str, line_offset: int = 0, limit: int = 500, byte_offset: i
         byte_offset: Bytes to skip.
     """
     scope = await _scope(context)
-    with _in_served_names():
+    with reported(context, path), _in_served_names():
         return await run_in_thread(
             read_page,
             scope.admit(path),

@@ -1,0 +1,16 @@
+"""What other capabilities may use of the file tools, so that they see the workspace as those tools do."""
+
+from bos.core import ToolContext
+from bos.exts.tools.access import policy_for
+from bos.exts.tools.path_policy import PathPolicy, is_within
+from bos.exts.tools.seen import seen_version
+from bos.exts.tools.walking import DEFAULT_IGNORE, Tree
+
+__all__ = ["DEFAULT_IGNORE", "PathPolicy", "Tree", "has_outdated_copy", "is_within", "policy_for"]
+
+
+def has_outdated_copy(context: ToolContext, real: str) -> bool:
+    """Whether the chat has read or written this file, and its content is now another. It blocks."""
+    from bos.exts.tools.versions import version_at
+
+    return (seen := seen_version(context, real)) is not None and seen != version_at(real)
