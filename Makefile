@@ -20,7 +20,7 @@ bench: .tools/installed
 	.tools/bin/python tests/benchmarks/run.py $(ARGS)
 
 docs: .venv/installed
-	.venv/bin/python docs/generate.py docs/reference
+	.venv/bin/python docs/generate.py docs
 
 .venv/installed .venv/installed-local: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -67,5 +67,5 @@ def test_examples_run_and_links_resolve(page, server):
 
 def test_the_reference_is_current():
     run(sys.executable, ROOT / "docs/generate.py", ".")
-    for page in (ROOT / "docs/reference").iterdir():
-        assert page.read_text() == Path(page.name).read_text(), "run `make docs`"
+    for page in [*(ROOT / "docs/reference").iterdir(), ROOT / "docs/config.reference.toml"]:
+        assert page.read_text() == page.relative_to(ROOT / "docs").read_text(), "run `make docs`"

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bos.cli.gateway.address import GatewayAddress, connect_to_gateway
 from bos.cli.options import config_option, json_option
-from bos.cli.output import print_json, print_table, print_text
+from bos.cli.output import print_json, print_table, print_text, print_warnings
 from bos.cli.root import main
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from typing import TextIO
 
-    from bos.sdk import BosApp
+    from bos.sdk import BosApp, Workspace
 
 T = TypeVar("T")
 
@@ -20,11 +20,13 @@ __all__ = [
     "GatewayAddress",
     "config_option",
     "connect_to_gateway",
+    "current_workspace",
     "json_option",
     "main",
     "print_json",
     "print_table",
     "print_text",
+    "print_warnings",
     "reserved_stdout",
     "run_in_app",
 ]
@@ -37,11 +39,17 @@ def reserved_stdout() -> "AbstractContextManager[TextIO]":
     return console.reserved_stdout()
 
 
+def current_workspace() -> "Workspace":
+    """The one that `boscli ask` would use, with `-c`, `--set` and trust applied."""
+    from bos.cli import workspaces
+
+    return workspaces.current_workspace(or_default_preset=True)
+
+
 def run_in_app(work: "Callable[[BosApp], Awaitable[T]]") -> T:
-    """Open the workspace that `boscli ask` would use, with `-c` and trust applied, and return what `work` does."""
+    """Open the current workspace, and return what `work` does."""
     from bos.cli.console import show_warnings
     from bos.cli.event_loop import run
-    from bos.cli.workspaces import current_workspace
     from bos.sdk import BosApp
 
     async def opened() -> T:
@@ -49,5 +57,5 @@ def run_in_app(work: "Callable[[BosApp], Awaitable[T]]") -> T:
             return await work(app)
 
     show_warnings()
-    workspace = current_workspace(or_default_preset=True)
+    workspace = current_workspace()
     return run(opened())

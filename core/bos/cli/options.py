@@ -1,10 +1,16 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import click
 
 from bos.cli import completing
 
 CONFIG_SOURCE = "bos.config_source"
+CONFIG_FLAGS = "bos.config_flags"
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
@@ -12,8 +18,11 @@ def _remember(context: click.Context, parameter: click.Parameter, value: str | N
         context.meta[CONFIG_SOURCE] = value
 
 
-# Accepted before and after the command's name.
-config_option = click.option(
+def _remember_flags(context: click.Context, parameter: click.Parameter, flags: tuple[str, ...]) -> None:
+    context.meta[CONFIG_FLAGS] = [*context.meta.get(CONFIG_FLAGS, ()), *flags]
+
+
+_source_option = click.option(
     "-c",
     "--config",
     metavar="FILE|PRESET",
@@ -22,5 +31,19 @@ config_option = click.option(
     shell_complete=completing.presets_or_files,
     help="A config file, or a preset: default, local or team.",
 )
+_set_option = click.option(
+    "--set",
+    metavar="KEY=VALUE",
+    multiple=True,
+    expose_value=False,
+    callback=_remember_flags,
+    help="Set a config key, for this run.",
+)
+
+
+def config_option(command: F) -> F:
+    """`-c` and `--set`, which are accepted before and after the command's name."""
+    return _source_option(_set_option(command))
+
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -12,7 +12,7 @@ import click
 from bos.cli.groups import LazyGroup
 from bos.cli.options import config_option
 
-BUILT_IN_COMMANDS = ("ask", "chats", "gateway", "init", "trust", "ext", "inspect", "doctor", "completion")
+BUILT_IN_COMMANDS = ("ask", "chats", "gateway", "init", "trust", "dirs", "ext", "inspect", "doctor", "completion")
 
 EXIT_FAILED = 1
 EXIT_USAGE = 2

@@ -12,10 +12,11 @@ import click
 def command(folder: Path, revoke: bool, list_all: bool) -> None:
     """Let a workspace's config and extensions run.
 
-    The workspace is the nearest folder, at or above FOLDER, that has .bos/config.toml.
+    The workspace is the nearest folder, at or above FOLDER, that has .bos/config.toml; or else the outermost
+    one of the repository that has a bos.toml.
     """
     from bos.config import trust as trusted
-    from bos.config.workspace import NO_WORKSPACE, find_config
+    from bos.config.locating import NO_WORKSPACE, find_workspace
     from bos.core import ConfigError, printable
 
     if list_all:
@@ -23,10 +24,11 @@ def command(folder: Path, revoke: bool, list_all: bool) -> None:
             click.echo(printable(str(each)))
         return
     if revoke and folder.resolve() in trusted.trusted_folders():  # it may no longer exist
-        root = folder.resolve()
-    elif folder.exists() and (found := find_config(folder)):
-        root = found.parent.parent
+        roots = [folder.resolve()]
+    elif folder.exists() and (found := find_workspace(folder)):
+        roots = found.folders_to_trust[-1:] if revoke else found.folders_to_trust
     else:
         raise ConfigError(NO_WORKSPACE)
-    (trusted.revoke if revoke else trusted.trust)(root)
-    click.echo(printable(f"{'No longer trusting' if revoke else 'Trusting'} {root}"))
+    for root in roots:
+        (trusted.revoke if revoke else trusted.trust)(root)
+        click.echo(printable(f"{'No longer trusting' if revoke else 'Trusting'} {root}"))

@@ -1,33 +1,40 @@
 """The workspace that a command works on."""
 
+import os
 import sys
 
 import click
 
-from bos.cli.options import CONFIG_SOURCE
+from bos.cli.options import CONFIG_FLAGS, CONFIG_SOURCE
 from bos.config import NoWorkspaceError, Workspace
+from bos.config.locating import config_from_environment, find_workspace
 from bos.config.trust import is_trusted, trust
-from bos.config.workspace import config_from_environment, find_config
+from bos.config.workspace import Recipe
 from bos.core import ConfigError, printable
 
 
+def current_recipe() -> Recipe:
+    meta = click.get_current_context().meta
+    source = meta.get(CONFIG_SOURCE)
+    if source is not None and os.path.isfile(file := os.path.expanduser(source)):
+        source = os.path.abspath(file)
+    return Recipe(source, ".", meta.get(CONFIG_FLAGS, ()))
+
+
 def current_workspace(*, or_default_preset: bool = False, may_ask: bool = True) -> Workspace:
-    source = click.get_current_context().meta.get(CONFIG_SOURCE)
-    if source is not None:
-        return Workspace.from_source(source)
-    if not config_from_environment() and (found := find_config(".")) and not is_trusted(folder := found.parent.parent):
-        risk = f"The workspace {folder} is not trusted. Its .bos folder can run code and redirect your API keys."
-        if not (
-            may_ask
-            and sys.stdin.isatty()
-            and sys.stderr.isatty()
-            and click.confirm(f"{printable(risk)} Trust it?", err=True)
-        ):
-            raise ConfigError(f"{risk} Read it, then run `boscli trust`; or go without it, with `-c default`.")
-        trust(folder)
+    recipe = current_recipe()
+    if recipe.source is None and not config_from_environment() and (found := find_workspace(".")):
+        for folder in found.folders_to_trust:
+            if is_trusted(folder):
+                continue
+            risk = f"The workspace {folder} is not trusted. Its config can run code and redirect your API keys."
+            can_ask = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
+            if not (can_ask and click.confirm(f"{printable(risk)} Trust it?", err=True)):
+                raise ConfigError(f"{risk} Read it, then run `boscli trust`; or go without it, with `-c default`.")
+            trust(folder)
     try:
-        return Workspace.from_discovery()
+        return recipe.load()
     except NoWorkspaceError as error:
         if or_default_preset:
-            return Workspace.from_preset("default")
+            return recipe._replace(source="default").load()
         raise NoWorkspaceError(f"{error} To use a preset instead, add `-c default`.") from None

@@ -1,6 +1,6 @@
 """Finding, reading and checking a workspace's configuration."""
 
-from bos.config.editing import file_to_edit, save_value, with_value
-from bos.config.workspace import NoWorkspaceError, Workspace, bos_home
+from bos.config.editing import layer_to_edit, save_value, with_value
+from bos.config.workspace import NoWorkspaceError, Workspace
 
-__all__ = ["NoWorkspaceError", "Workspace", "bos_home", "file_to_edit", "save_value", "with_value"]
+__all__ = ["NoWorkspaceError", "Workspace", "layer_to_edit", "save_value", "with_value"]

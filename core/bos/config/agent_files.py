@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from bos.config.checking import Checker
-from bos.config.workspace import read_toml, require_shallow
+from bos.config.layers import read_table, require_shallow
 from bos.core.errors import ConfigError, Problem
 from bos.core.extensions.stamps import listing
 from bos.core.frontmatter import split_frontmatter
 from bos.core.text import read_text
+
+DEFAULT_AGENT_DIRS = ("./agents",)
 
 
 def read_agent_files(
@@ -25,7 +27,7 @@ def read_agent_files(
                 warn(f"{path} defines an agent, like every file in its folder. If it is a note, move it.", fault=False)
             table = {}
             with checker.collecting():
-                table = read_toml(path) if path.suffix.lower() == ".toml" else _read_markdown(path, warn)
+                table = read_table(path) if path.suffix.lower() == ".toml" else _read_markdown(path, warn)
             table = checker.valid_part(table, "AgentFile", str(path))
             yield table.pop("name", path.stem), table, str(path)
 

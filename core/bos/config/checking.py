@@ -8,8 +8,9 @@ from typing import Any, Literal
 from bos.core.cache import Verdicts, digest
 from bos.core.errors import ConfigError, Problem
 from bos.core.extensions.stamps import file_stamp
+from bos.core.sources import Sources
 from bos.core.tables import copied
-from bos.core.validation import Location, Mistake, validate
+from bos.core.validation import Location, key_path, validate
 
 CORE_SECTIONS = ("platform", "harness", "exts", "agent", "agents", "runtime")
 
@@ -25,13 +26,14 @@ REMOVED_KEYS: dict[Location, str] = {
 
 
 class Checker:
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str | Sources) -> None:
+        self._source = source
         self.problems: list[Problem] = []
         self._verdicts = Verdicts()
 
     def add(self, location: Location, message: str, source: str | None = None) -> None:
-        self.problems.append(Mistake(location, message).problem(source or self.source))
+        key, given = key_path(location), source or self._source
+        self.problems.append(Problem(given, key, message) if isinstance(given, str) else given.problem(key, message))
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

@@ -1,18 +1,32 @@
 """Changes one key of a config file, keeping its comments and line endings."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bos.config.layers import dotted, nested, user_config_file
 from bos.config.workspace import Workspace
-from bos.core import BosError, ConfigError, write_atomically
-from bos.core.tables import copied
+from bos.core import BosError, ConfigError, cache_folder, write_atomically
+from bos.core.sources import ConfigLayer
+from bos.core.tables import copied, value_at
 
 
-def file_to_edit(workspace: Workspace) -> Path:
-    if workspace.config_file is None or workspace.is_preset:
-        raise ConfigError("A preset cannot be changed. Make a workspace with `boscli init`.")
-    return workspace.config_file
+def layer_to_edit(workspace: Workspace, names: Sequence[str], *, for_user: bool = False) -> ConfigLayer:
+    """The highest of the workspace's own files that has the key, and else its main one."""
+    if for_user:
+        file = user_config_file()
+        known = (layer for layer in workspace.layers if layer.file == file)
+        return next(known, ConfigLayer("user", str(file), {}, file.parent, file))
+    own = [layer for layer in workspace.layers if layer.file and layer.kind in ("workspace", "project")]
+    if not own:
+        raise ConfigError("A preset cannot be changed. Make a workspace with `boscli init`, or use --global.")
+    return next((layer for layer in reversed(own) if value_at(layer.table, names) is not None), own[0])
+
+
+def with_layer(workspace: Workspace, changed: ConfigLayer) -> Workspace:
+    layers = [changed if layer.file == changed.file else layer for layer in workspace.layers]
+    return workspace.with_layers(layers if changed.file in workspace.files else [changed, *layers])
 
 
 def with_value(config: Mapping[str, Any], names: Sequence[str], value: Any) -> dict[str, Any]:
@@ -21,21 +35,36 @@ def with_value(config: Mapping[str, Any], names: Sequence[str], value: Any) -> d
     return dict(changed)
 
 
-def save_value(file: Path, names: Sequence[str], value: Any) -> None:
+def save_value(path: str | Path, names: Sequence[str], value: Any) -> None:
     """As `with_value`, in a file."""
-    import tomlkit
+    from filelock import FileLock
     from tomlkit.exceptions import TOMLKitError
 
+    file = Path(path)
     try:
-        document = tomlkit.parse(file.read_bytes().decode("utf-8-sig") if file.exists() else "")
-        expected = with_value(document.unwrap(), names, value)
-        _put(document, names, value)
-        # A table added beside dotted keys can capture the keys that follow it.
-        if _leaves(tomlkit.parse(text := document.as_string()).unwrap()) != _leaves(expected):
-            raise ValueError("the edit would change other keys")
-        write_atomically(file, text.encode())
+        (locks := cache_folder()).mkdir(parents=True, exist_ok=True)
+        with FileLock(locks / "config-edits.lock"):  # or one of two edits at once is lost
+            old = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
+            edit = _edited_json if file.suffix.lower() == ".json" else _edited_toml
+            write_atomically(file, edit(old, names, value).encode(), mode=0o600)
     except (TOMLKitError, OSError, TypeError, ValueError) as error:
-        raise BosError(f"{file} is unchanged: {error}. Edit {'.'.join(names)} by hand.") from None
+        raise BosError(f"{file} is unchanged: {error}. Edit {dotted(names)} by hand.") from None
+
+
+def _edited_json(text: str, names: Sequence[str], value: Any) -> str:
+    return json.dumps(with_value(json.loads(text), names, value), indent=2, ensure_ascii=False) + "\n"
+
+
+def _edited_toml(text: str, names: Sequence[str], value: Any) -> str:
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    expected = with_value(document.unwrap(), names, value)
+    _put(document, names, value)
+    # A table added beside dotted keys can capture the keys that follow it.
+    if _leaves(tomlkit.parse(edited := document.as_string()).unwrap()) != _leaves(expected):
+        raise ValueError("the edit would change other keys")
+    return edited.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else edited
 
 
 def _put(table: Any, names: Sequence[str], value: Any) -> None:
@@ -47,9 +76,7 @@ def _put(table: Any, names: Sequence[str], value: Any) -> None:
     elif value is None:
         table.pop(name, None)
     else:
-        for inner in reversed(rest):
-            value = {inner: value}
-        table[name] = value
+        table[name] = nested(rest, value)
 
 
 def _leaves(value: Any) -> Any:

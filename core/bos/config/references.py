@@ -1,9 +1,11 @@
 """The parts of a configuration that only the loaded extensions can judge."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from bos.config.checking import CORE_SECTIONS, REMOVED_KEYS, Checker
+from bos.config.workspace import DATA_DIRECTORY
+from bos.core.about import About
 from bos.core.agent.equipment import warn_of_ignored_table
 from bos.core.agent.interceptors import configured_interceptors
 from bos.core.cache import digest
@@ -12,6 +14,7 @@ from bos.core.extensions.modules import Rank
 from bos.core.extensions.points import HOOK, POINT
 from bos.core.extensions.registry import Registry
 from bos.core.services import DEFAULT_SERVICES
+from bos.core.sources import anchored
 from bos.core.validation import unknown_key, validate
 
 
@@ -33,8 +36,8 @@ def check_exts(registry: Registry, checker: Checker) -> None:
     points = registry.extensions(POINT)
     for point, tables in registry.tables.items():
         if point not in points:
-            hint = did_you_mean(point, points)
-            registry.warn(f"{registry.source}: exts.{point} is ignored: there is no such extension point.{hint}")
+            source, hint = registry.sources.layer_of(f"exts.{point}").source, did_you_mean(point, points)
+            registry.warn(f"{source}: exts.{point} is ignored: there is no such extension point.{hint}")
             continue
         for name in tables:
             if extension := registry.extensions(point).get(name):
@@ -44,14 +47,19 @@ def check_exts(registry: Registry, checker: Checker) -> None:
                 warn_of_ignored_table(registry, point, name, registry.extensions(point))
 
 
+def section_types(registry: Registry) -> dict[str, Any]:
+    hook = registry.hook("bos_config_sections")
+    declared = {name: annotation for result in (hook() if hook else ()) for name, annotation in result.items()}
+    return {**declared, DATA_DIRECTORY: Annotated[str, About("Where chats and other state go, in place of `.bos`.")]}
+
+
 def check_sections(config: Mapping[str, Any], registry: Registry, checker: Checker) -> dict[str, Any]:
     """The values of the tables that extensions declare. Any other table is a mistake."""
     extra = {key: value for key, value in config.items() if key not in CORE_SECTIONS}
     verdict = digest(registry.stamp, [each.name for each in registry.disabled], extra)
     if not extra or verdict in registry.verdicts:
         return _by_dotted_name(extra)
-    hook, problems_before = registry.hook("bos_config_sections"), len(checker.problems)
-    types = {name: annotation for result in (hook() if hook else ()) for name, annotation in result.items()}
+    types, problems_before = section_types(registry), len(checker.problems)
     declared = [tuple(name.split(".")) for name in (*types, *CORE_SECTIONS)]
     values: dict[str, Any] = {}
 
@@ -61,7 +69,8 @@ def check_sections(config: Mapping[str, Any], registry: Registry, checker: Check
             location = (*prefix, key)
             if (name := ".".join(location)) in types:
                 values[name], mistakes = validate(types[name], value)
-                checker.problems += [mistake.problem(checker.source, location) for mistake in mistakes]
+                for at, message in mistakes:
+                    checker.add((*location, *at), message)
             elif key not in known:
                 checker.add(location, REMOVED_KEYS.get(location) or unknown_key(location, known).message)
             elif isinstance(value, dict):
@@ -80,7 +89,7 @@ def check_sections(config: Mapping[str, Any], registry: Registry, checker: Check
         and all(each.origin.rank < Rank.PROGRAM for each in implementers)
     ):
         registry.verdicts.add(verdict)
-    return as_written | values
+    return as_written | {name: anchored(value, name, registry.sources) for name, value in values.items()}
 
 
 def _by_dotted_name(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

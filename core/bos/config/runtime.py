@@ -8,7 +8,7 @@ from bos.config.checking import Checker
 from bos.core.errors import did_you_mean
 from bos.core.extensions.registry import Registry
 from bos.core.extensions.signatures import signature_of
-from bos.core.validation import Location
+from bos.core.validation import Location, key_path
 
 DEFAULT_KEY_VARIABLE = "BOS_GATEWAY_API_KEY"
 KEY_FILE = "gateway.key"
@@ -57,11 +57,11 @@ def check_runtime(runtime: Mapping[str, Any], agents: AgentCatalog, registry: Re
 
 def channel_arguments(registry: Registry, position: int, channel: Mapping[str, Any]) -> dict[str, Any]:
     """A channel's `settings` are its keyword arguments; or one argument, if it has a parameter of that name."""
-    extension, location = registry.get("ep_channel", channel["type"]), ("runtime", "channels", position)
+    extension = registry.get("ep_channel", channel["type"])
+    location: Location = ("runtime", "channels", position)
     parameters = signature_of(extension.load().target).parameters
-    if "settings" in parameters:
-        arguments = registry.settings(extension, {"settings": channel.get("settings", {})}, location)
-    else:
-        arguments = registry.settings(extension, channel.get("settings", {}), (*location, "settings"))
+    table = channel.get("settings", {})
+    table, location = ({"settings": table}, location) if "settings" in parameters else (table, (*location, "settings"))
+    arguments = registry.expand_settings(registry.settings(extension, table, location), key_path(location))
     identity = ("channel_id", "target_actor", "display_name")
     return {**{key: channel.get(key) for key in identity if key in parameters}, **arguments}

@@ -4,12 +4,12 @@ import hashlib
 import os
 from pathlib import Path
 
-from bos.config.workspace import bos_home
+from bos.core.folders import data_folder
 
 
 def _marker(folder: Path) -> Path:
     # One file for each folder, so that two commands at once cannot lose each other's change.
-    return bos_home() / "trusted" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
+    return data_folder() / "trusted" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
 
 
 def is_trusted(folder: Path) -> bool:
@@ -27,4 +27,4 @@ def revoke(folder: Path) -> None:
 
 
 def trusted_folders() -> list[Path]:
-    return sorted(Path(os.fsdecode(marker.read_bytes())) for marker in (bos_home() / "trusted").glob("*"))
+    return sorted(Path(os.fsdecode(marker.read_bytes())) for marker in (data_folder() / "trusted").glob("*"))

@@ -1,5 +1,6 @@
 """The public API for extensions."""
 
+from bos.core.about import About
 from bos.core.agent.agent import Agent
 from bos.core.agent.assembly import estimate_tokens, state_in
 from bos.core.agent.spec import AgentSpec, matching, select
@@ -59,6 +60,7 @@ from bos.core.extensions.signatures import Setting
 from bos.core.extensions.stamps import Stamp
 from bos.core.extensions.tools import ToolRegistry
 from bos.core.files import JsonlFile, file_stem, store_errors
+from bos.core.folders import cache_folder, config_folder, data_folder
 from bos.core.frontmatter import split_frontmatter
 from bos.core.journal import Journal
 from bos.core.json_schema import compile_schema
@@ -67,7 +69,7 @@ from bos.core.network import curl_options, is_loopback
 from bos.core.secrets import LONGEST_SECRET, REDACTED, Secrets
 from bos.core.services import Services
 from bos.core.spending import Request, requests_in, total_usage
-from bos.core.tables import merge_tables
+from bos.core.tables import leaves, merge_tables, value_at
 from bos.core.text import clean_json, clean_text, printable, read_text
 from bos.core.threads import run_in_thread
 
@@ -76,6 +78,7 @@ __all__ = [
     "REDACTED",
     "SUBCHAT",
     "AbortTurn",
+    "About",
     "Agent",
     "AgentPlugin",
     "AgentResult",
@@ -130,11 +133,14 @@ __all__ = [
     "TurnEvent",
     "TurnInterceptor",
     "Usage",
+    "cache_folder",
     "check_binding",
     "clean_json",
     "clean_text",
     "compile_schema",
+    "config_folder",
     "curl_options",
+    "data_folder",
     "describe_exception",
     "did_you_mean",
     "ep_agent",
@@ -151,6 +157,7 @@ __all__ = [
     "file_stem",
     "hookimpl",
     "is_loopback",
+    "leaves",
     "matching",
     "merge_tables",
     "printable",
@@ -163,6 +170,7 @@ __all__ = [
     "state_in",
     "store_errors",
     "total_usage",
+    "value_at",
     "write_atomically",
     "write_cache",
 ]

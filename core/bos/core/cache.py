@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-import platformdirs
 
 from bos.core.atomic import write_atomically
+from bos.core.folders import cache_folder
 
 _UNUSED_AFTER_SECONDS = 30 * 86400
 _MAX_VERDICTS = 500
@@ -17,10 +17,6 @@ _MAX_VERDICTS = 500
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
-
-
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("bos")
 
 
 def _path(name: str) -> Path:
@@ -56,6 +52,7 @@ class Verdicts:
     def __contains__(self, key: str) -> bool:
         return key in self._accepted
 
-    def add(self, key: str) -> None:
-        self._accepted = [*self._accepted[-_MAX_VERDICTS:], key]
-        write_cache("accepted", self._accepted)
+    def add(self, *keys: str) -> None:
+        if new := [key for key in keys if key not in self]:
+            self._accepted = [*self._accepted[-_MAX_VERDICTS:], *new]
+            write_cache("accepted", self._accepted)

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from bos.core.tables import leaves
+
 REDACTED = "[REDACTED]"
 
 LONGEST_SECRET = 16_384
@@ -20,6 +22,7 @@ _SECRET_NAME = re.compile(
 )
 # A setting such as `token_env` holds the name of a secret, or where it is, and not the secret.
 _POINTS_TO_A_SECRET = re.compile(r"[_-](env|file|path|dir|variable|sock)$", re.IGNORECASE)
+_ONLY_A_VARIABLE = re.compile(r"(?:Bearer )?\$\{?([A-Z_][A-Z0-9_]*)\}?")
 # A word, a number, a host, a path, or an address with nothing secret in it.
 _ORDINARY = re.compile(
     r"[A-Za-z][a-z]*([ _.@/-][A-Za-z][a-z]*)*|[A-Z_]+|[\d.:-]+|[~.]*/[\w./ -]*|\w+://[\w.:-]+(/[\w.-]{0,15})*"
@@ -84,12 +87,23 @@ class Secrets:
         elif isinstance(table, list):
             for item in table:
                 self.add_named(item, name)
-        elif isinstance(table, str) and is_secret_name(name):
+        elif isinstance(table, str) and is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(table):
             value = table.removeprefix("Bearer ").strip()
             if len(value) >= _SHORTEST and not (_ORDINARY.fullmatch(value) and (len(value) < 16 or "/" in value)):
                 self.add([value])
             elif value:  # such as "postgres": hidden only where it follows its name
                 self._assignments.setdefault(name, set()).add(value)
+
+    def add_configured(self, tables: Iterable[Mapping[str, Any]], env: Mapping[str, str]) -> None:
+        """Also the variables that secret keys name, which must stay hidden before they are first needed."""
+        for table in tables:
+            self.add_named(table)
+            texts = (
+                value for names, value in leaves(table) if isinstance(value, str) and is_secret_name(str(names[-1]))
+            )
+            variables = {found[1] for text in texts if (found := _ONLY_A_VARIABLE.fullmatch(text))}
+            self.variables |= variables
+            self.add(env[name] for name in variables if name in env)
 
     def add_environment(self, variables: Mapping[str, str], from_envfile: Mapping[str, str]) -> None:
         """Any value of the envfile counts, whatever its name, unless it is plainly a setting."""
@@ -159,7 +173,7 @@ class Secrets:
         if isinstance(value, list | tuple):
             return [self.masked(item, name) for item in value]
         if isinstance(value, str) and value:
-            return REDACTED if is_secret_name(name) else self.redact(value)
+            return REDACTED if is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(value) else self.redact(value)
         return value
 
 

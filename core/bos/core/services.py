@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from bos.core.agent.running import RunningTurns
 from bos.core.approval import Approver
+from bos.core.expansion import Expander
 from bos.core.extensions.registry import Registry
 from bos.core.models.client import LLMClient
 from bos.core.outputs import Outputs
@@ -56,6 +57,8 @@ class Services:
     ) -> None:
         self.registry = registry
         self.bos_dir = bos_dir
+        """Where state goes."""
+        self.path = registry.sources.path
         self.workspace = workspace
         self.env = env
         """This app's environment variables."""
@@ -64,8 +67,12 @@ class Services:
         """Files that may hold secrets."""
         self.code_paths: list[Path] = []
         """The configured places of extensions and agents, whether or not they exist yet."""
+        self.config_paths: list[Path] = []
+        """The files that are layers of the config, or would be if they existed."""
         self.approve = approve
         self.secrets = Secrets()
+        self.expand = Expander(env, self.secrets, registry.sources)
+        registry.expand_settings = self.expand.in_settings
         self.outputs = Outputs(bos_dir / "outputs")
         self.disabled_tools: list[str] = []
         """Patterns of tools that no agent gets."""

@@ -1,6 +1,6 @@
 """Nested tables and lists, as configuration and JSON have them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 MAX_DEPTH = 64
@@ -26,3 +26,19 @@ def copied(value: Any) -> Any:
 def is_too_deep(value: object, room: int = MAX_DEPTH) -> bool:
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return room < 0 or any(is_too_deep(item, room - 1) for item in items)
+
+
+def leaves(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is not a table, with the keys that lead to it."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def value_at(table: Any, names: Sequence[str]) -> Any:
+    """None if there is none."""
+    for name in names:
+        table = table.get(name) if isinstance(table, Mapping) else None
+    return table

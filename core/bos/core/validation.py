@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from bos.core.errors import Problem, did_you_mean
+from bos.core.errors import did_you_mean
 
 Location: TypeAlias = tuple[str | int, ...]
 
@@ -24,9 +24,6 @@ _TOML_NAMES = {
 class Mistake(NamedTuple):
     location: Location
     message: str
-
-    def problem(self, source: str, prefix: Location = ()) -> Problem:
-        return Problem(source, key_path((*prefix, *self.location)), self.message)
 
 
 def key_path(location: Sequence[str | int]) -> str:

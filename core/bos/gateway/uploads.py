@@ -18,7 +18,11 @@ class Uploads:
         table, workspace = app.config.get("runtime", {}).get("gateway", {}), app.workspace
         configured: str = table.get("upload_dir", "uploads/http")
         # ".bos/uploads" is how people write it, and means the workspace's own .bos.
-        self.folder = workspace.path(configured.removeprefix(".bos/") if workspace.is_project else configured)
+        written = workspace.path(configured, "gateway.upload_dir")
+        in_state = written == workspace.config_dir / configured
+        self.folder = (
+            workspace.bos_dir / configured.removeprefix(".bos/" * workspace.is_project) if in_state else written
+        )
         self.max_bytes: int = table.get("max_upload_bytes", DEFAULT_MAX_BYTES)
 
     async def save(self, name: str, chunks: AsyncIterable[bytes]) -> Path:

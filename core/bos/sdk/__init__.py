@@ -4,13 +4,16 @@ from bos.config import Workspace
 from bos.core import Agent, AgentResult, TurnEvent
 from bos.sdk.app import BosApp
 from bos.sdk.chats import change_state, list_chats, new_chat_id, require_chat, show_chat
+from bos.sdk.settings import Settings, change_setting
 
 __all__ = [
     "Agent",
     "AgentResult",
     "BosApp",
+    "Settings",
     "TurnEvent",
     "Workspace",
+    "change_setting",
     "change_state",
     "list_chats",
     "new_chat_id",

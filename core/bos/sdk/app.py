@@ -41,7 +41,7 @@ class BosApp:
         if self._started:
             raise BosError("This app is already open. Make another BosApp.")
         async with AsyncExitStack() as cleanup:
-            checker = Checker(self.workspace.source)
+            checker = Checker(self.workspace.sources)
             started = start(self.workspace, self._approve, cleanup, checker, self._loading)
             started.services.agents = self
             await self._finish_starting(started, checker)
@@ -135,7 +135,10 @@ class BosApp:
     def _of_actor(self, name: str) -> tuple[str, list[Layer]]:
         actor = self._open.config["runtime"].get("actors", {}).get(name, {})
         table = {"agent_name": name, **actor.get("agent_cfg", {})}
-        return actor.get("agent", name), [Layer(table, self.workspace.source, ("runtime", "actors", name, "agent_cfg"))]
+        location = ("runtime", "actors", name, "agent_cfg")
+        return actor.get("agent", name), [
+            Layer(table, self.workspace.sources.layer_of(".".join(location)).source, location)
+        ]
 
     def _new_agent(self, name: str, overrides: list[Layer]) -> Agent:
         catalog = self._open.agents

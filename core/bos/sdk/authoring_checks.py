@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from bos.config.workspace import read_toml
+from bos.config.layers import read_table
 from bos.core import Finding, Registry
 from bos.core.extensions.hooks import HookSpecs
 from bos.core.extensions.installed import GROUPS, canonical_name, scan_installed
@@ -40,7 +40,7 @@ def forgotten_decorators(registry: Registry) -> Iterator[Finding]:
 def outdated_install(workspace_dir: Path) -> Iterator[Finding]:
     """For a workspace that is a package's project: whether what BOS loads is what the project now says."""
     pyproject = workspace_dir / "pyproject.toml"
-    match read_toml(pyproject) if pyproject.is_file() else {}:
+    match read_table(pyproject) if pyproject.is_file() else {}:
         case {"project": {"name": str(name), "entry-points": dict(groups)}} if groups.keys() & set(GROUPS):
             declared = {(group, key, value) for group in GROUPS for key, value in groups.get(group, {}).items()}
         case _:

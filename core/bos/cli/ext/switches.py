@@ -6,7 +6,7 @@ from bos.cli.examining import examine
 from bos.cli.output import print_text
 from bos.cli.workspaces import current_workspace
 from bos.config import Workspace, save_value
-from bos.config.workspace import read_toml, user_config_file
+from bos.config.layers import read_table, user_config_file
 from bos.core import ConfigError, Problem, did_you_mean
 from bos.core.extensions.installed import canonical_name
 from bos.sdk.examined import ExaminedApp
@@ -48,11 +48,8 @@ def enable(names: tuple[str, ...], for_user: bool) -> None:
 
 
 def _files(workspace: Workspace) -> list[Path]:
-    return (
-        [workspace.config_file, user_config_file()]
-        if workspace.config_file and not workspace.is_preset
-        else [user_config_file()]
-    )
+    own = [layer.file for layer in workspace.layers if layer.file and layer.kind in ("workspace", "project")]
+    return [*own, user_config_file()]
 
 
 async def _known_names(app: ExaminedApp) -> tuple[list[str], list[str]]:
@@ -64,7 +61,7 @@ async def _known_names(app: ExaminedApp) -> tuple[list[str], list[str]]:
 
 
 def _read(file: Path) -> list[str]:
-    match read_toml(file).get("platform", {}) if file.exists() else {}:
+    match read_table(file).get("platform", {}) if file.exists() else {}:
         case {"disabled_extensions": list(names)}:
             return [str(name) for name in names]
         case dict() as platform if "disabled_extensions" not in platform:

@@ -4,13 +4,13 @@ import contextlib
 import http.client
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bos.cli.gateway.state import State
 from bos.config.runtime import KEY_FILE, key_variable
-from bos.config.variables import apply_variables
+from bos.config.variables import apply_envfile, apply_variables
 from bos.core import BosError, read_text
 from bos.core.environment import Environment
 
@@ -44,20 +44,24 @@ def _possible_keys(bos_dir: Path, state: State) -> Iterator[str]:
     with contextlib.suppress(BosError, AttributeError, TypeError, ValueError):  # the file may be broken in any way
         workspace = state.options.load()
         platform = workspace.config.get("platform", {})
-        envfile = workspace.path(platform["envfile"]) if "envfile" in platform else None
-        inline = {name: str(value) for name, value in platform.get("envs", {}).items()}
-        yield _value_of(key_variable(workspace.config), inline, envfile)
-    yield _value_of(state.key_variable, {}, Path(state.envfile) if state.envfile else None)
+        yield _value_of(key_variable(workspace.config), lambda env: apply_variables(env, workspace, platform, _ignore))
+    yield _value_of(
+        state.key_variable, lambda env: [apply_envfile(env, Path(each), _ignore) for each in state.envfiles]
+    )
     yield os.environ.get(state.key_variable, "")
     with contextlib.suppress(BosError, OSError):
         yield read_text(bos_dir / KEY_FILE)
 
 
-def _value_of(variable: str, inline: Mapping[str, str], envfile: Path | None) -> str:
+def _value_of(variable: str, apply: Callable[[Environment], object]) -> str:
     env = Environment()
     try:
         with contextlib.suppress(BosError):  # the envfile's good lines still count
-            apply_variables(env, inline, envfile, lambda warning: None)
+            apply(env)
         return env.get(variable, "")
     finally:
         env.restore()
+
+
+def _ignore(warning: str) -> None:
+    pass

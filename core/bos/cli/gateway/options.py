@@ -13,21 +13,17 @@ port_option = click.option("--port", type=click.IntRange(0, 65535), help="In pla
 
 
 def current_bos_dir() -> Path:
-    """Found without reading the config, which may have been broken since the gateway started."""
-    import os
+    """Found even if the config was broken, or its trust revoked, since the gateway started."""
+    from bos.cli.workspaces import current_recipe, current_workspace
+    from bos.config.workspace import default_bos_dir
+    from bos.core import ConfigError
 
-    from bos.cli.options import CONFIG_SOURCE
-    from bos.cli.workspaces import current_workspace
-    from bos.config.workspace import config_from_environment, find_config
-
-    source = click.get_current_context().meta.get(CONFIG_SOURCE)
-    if source is not None:
-        files = [file] if os.path.isfile(file := os.path.expanduser(source)) else []
-    else:
-        files = [str(each) for each in (find_config("."), config_from_environment()) if each]
-    if files and os.path.samefile(files[0], files[-1]):
-        return Path(os.path.abspath(files[0])).parent
-    return current_workspace().bos_dir  # a preset; or else it raises the usual error
+    try:
+        return current_workspace(may_ask=False).bos_dir
+    except ConfigError:
+        if folder := default_bos_dir(current_recipe()):
+            return folder
+        raise
 
 
 def whereabouts(state: "State") -> str:

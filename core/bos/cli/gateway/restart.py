@@ -1,5 +1,7 @@
 """`boscli gateway restart`."""
 
+import os
+
 import click
 
 from bos.cli.gateway.options import announce, port_option
@@ -19,9 +21,12 @@ def command(reload: bool | None, port: int | None) -> None:
 
     workspace = current_workspace()
     old = settled(workspace.bos_dir)
-    kept = old.options if old else Options.of(workspace)
+    asked = Options.of(workspace)
+    kept = old.options if old and os.path.isdir(old.options.cwd) else asked
     options = kept._replace(
-        source=Options.of(workspace).source,
+        source=asked.source,
+        cwd=asked.cwd if asked.source is None and kept.source else kept.cwd,
+        flags=[*kept.flags, *asked.flags],
         reload=kept.reload if reload is None else reload,
         port=kept.port if port is None else port,
     )

@@ -14,6 +14,7 @@ from bos.cli.gateway.control import Started
 from bos.cli.gateway.state import Options, State, changing, published, running
 from bos.config.checking import Checker
 from bos.config.runtime import key_variable
+from bos.config.variables import envfiles
 from bos.core import describe_exception, printable
 from bos.gateway import Gateway
 
@@ -51,7 +52,6 @@ async def _serve(options: Options, turn: contextlib.ExitStack, on_start: Callabl
         listener = connections.enter_context(listening.listen(host, port))
         await actors.enter_async_context(gateway)
         app, port = gateway.current.app, listener.getsockname()[1]
-        envfile = app.config.get("platform", {}).get("envfile")
         state = State(
             pid=os.getpid(),
             port=port,
@@ -59,7 +59,7 @@ async def _serve(options: Options, turn: contextlib.ExitStack, on_start: Callabl
             url=listening.url_of(host, port),
             workspace_dir=str(app.workspace.workspace_dir),
             key_variable=key_variable(app.config),
-            envfile=envfile and str(app.workspace.path(envfile)),
+            envfiles=list(map(str, envfiles(app.workspace))),
             options=options,
         )
         stopping = _stop_signal()

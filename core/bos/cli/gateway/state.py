@@ -8,11 +8,12 @@ import contextlib
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from bos.config import Workspace
+from bos.config.workspace import Recipe
 from bos.core import BosError, write_atomically
 
 _FILE = "gateway.state"
@@ -26,19 +27,19 @@ class NotRunning(BosError):
 class Options(NamedTuple):
     """How a gateway was started, which is all that a restart needs."""
 
-    source: str
-    """As for `-c`."""
+    source: str | None
     cwd: str
+    flags: Sequence[str]
     reload: bool
     port: int | None
 
     @classmethod
     def of(cls, workspace: Workspace, reload: bool = False, port: int | None = None) -> "Options":
-        source = Path(workspace.source).stem if workspace.is_preset else workspace.source
-        return cls(source, str(workspace.workspace_dir), reload, port)
+        assert workspace.recipe
+        return cls(*workspace.recipe, reload, port)
 
     def load(self) -> Workspace:
-        return Workspace.from_file(self.source) if os.path.isabs(self.source) else Workspace.from_preset(self.source)
+        return Recipe(self.source, self.cwd, self.flags).load()
 
 
 class State(NamedTuple):
@@ -48,7 +49,7 @@ class State(NamedTuple):
     url: str
     workspace_dir: str
     key_variable: str
-    envfile: str | None
+    envfiles: list[str]
     options: Options
 
     def as_json(self) -> str:

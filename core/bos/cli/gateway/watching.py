@@ -8,6 +8,7 @@ from pathlib import Path
 
 import watchfiles
 
+from bos.config.variables import envfiles
 from bos.gateway import Gateway
 from bos.sdk import BosApp
 
@@ -78,10 +79,10 @@ async def changes(gateway: Gateway, stopping: asyncio.Event, on_ready: Callable[
 
 def _sources(app: BosApp) -> set[Path]:
     workspace = app.workspace
-    named = [app.config.get("platform", {}).get("envfile"), "skills", *_skill_dirs(workspace.config)]
-    paths = [workspace.config_file, *app.services.code_paths, *(workspace.path(each) for each in named if each)]
+    skills = (workspace.path(each, "skill_dirs") for each in ("skills", *_skill_dirs(workspace.config)))
+    paths = [*app.services.config_paths, *app.services.code_paths, *envfiles(workspace), *skills]
     # Both a link and what it points to.
-    return {each for path in paths if path for each in (path.parent.resolve() / path.name, path.resolve())}
+    return {each for path in paths for each in (path.parent.resolve() / path.name, path.resolve())}
 
 
 def _skill_dirs(table: object) -> Iterator[str]:

@@ -1,14 +1,17 @@
 """`boscli init`: from the answers to a trusted project."""
 
+import json
 import os
 import shlex
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import click
 
 from bos.cli.console import progress, show_warnings
+from bos.cli.examining import examine
 from bos.cli.output import print_text
 from bos.cli.scaffold import models
 from bos.cli.scaffold.interview import interview
@@ -16,9 +19,14 @@ from bos.cli.scaffold.manual import manual
 from bos.cli.scaffold.projects import CONFIG, Project, minimal_files, optional_files, project_files
 from bos.cli.scaffold.requirement import own_requirement
 from bos.cli.scaffold.writing import creating, require_absent
+from bos.config.json_schema import config_schema
+from bos.config.locating import PROJECT_FILES
 from bos.config.trust import trust
-from bos.config.workspace import bos_home
-from bos.core import ConfigError, clean_text
+from bos.config.workspace import Recipe, Workspace, default_bos_dir
+from bos.core import ConfigError, clean_text, data_folder
+from bos.sdk.examined import ExaminedApp
+
+SCHEMA = ".bos/config.schema.json"
 
 
 def initialise(folder: str, given: Mapping[str, str | None], *, yes: bool, probe: bool) -> None:
@@ -59,7 +67,7 @@ def initialise_minimal(folder: str) -> None:
 
 def _new_root(folder: str) -> Path:
     root = Path(os.path.realpath(os.path.expanduser(folder)))
-    if root / ".bos" == bos_home().resolve():
+    if root / ".bos" == data_folder().resolve():
         raise ConfigError(f"{root / '.bos'} is where BOS keeps its own state. Name a folder: boscli init my-agent")
     require_absent([root / CONFIG], "This is already a workspace: edit that file, or name another folder.")
     return root
@@ -70,18 +78,38 @@ def _write(root: Path, files: Mapping[str, str], optional: Mapping[str, str]) ->
     optional = {**optional, "llm-full.md": manual()}
     kept = [name for name in optional if os.path.lexists(root / name)]
     files = {name: text for name, text in {**files, **optional}.items() if name not in kept}
-    # Trust vouches for all of .bos, and so is given only if all of it is ours.
-    bos_dir = root / ".bos"
-    all_ours = not (os.path.islink(bos_dir) or (os.path.isdir(bos_dir) and os.listdir(bos_dir)))
+    files |= {CONFIG: f"#:schema ./{Path(SCHEMA).name}\n{files[CONFIG]}", SCHEMA: _schema()}
+    theirs = _config_already_there(root)
+    earlier_state = default_bos_dir(Recipe(None, str(root))) if theirs else None
     with creating({root / name: text for name, text in files.items()}, "Move that away, or name another folder."):
-        if all_ours:
+        if not theirs:
             trust(root)
     _say("\n  ".join([f"Created in {root}:", *sorted(files)]))
     if kept:
         _say(f"Kept your own {', '.join(kept)}.")
-    if not all_ours:
-        _say("Did not trust or run the workspace, because .bos was there before. Read what it holds first.")
-    return all_ours
+    if theirs:
+        _say(f"Did not trust or run the workspace, because {theirs.relative_to(root)} was there before. Read it first.")
+    if earlier_state and earlier_state.is_relative_to(data_folder()) and earlier_state.exists():
+        _say(f"Earlier chats are in {earlier_state}. To go on with them, move what it holds into .bos.")
+    return not theirs
+
+
+def _config_already_there(root: Path) -> Path | None:
+    """Trust vouches for all of .bos and every bos.toml, and so is given only if all of that is ours."""
+    bos_dir = root / ".bos"
+    if os.path.islink(bos_dir) or (os.path.isdir(bos_dir) and os.listdir(bos_dir)):
+        return bos_dir
+    return next(
+        (Path(folder, name) for folder, _, names in os.walk(root) for name in PROJECT_FILES if name in names), None
+    )
+
+
+def _schema() -> str:
+    async def look(app: ExaminedApp) -> str:
+        return json.dumps(config_schema(app.registry), indent=2) + "\n"
+
+    with tempfile.TemporaryDirectory() as empty:
+        return examine(Workspace({}, empty), look)[0]
 
 
 def _model_advice(project: Project) -> str:

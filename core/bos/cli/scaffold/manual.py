@@ -22,6 +22,6 @@ def _docs_folder() -> Path:
 def manual() -> str:
     folder = _docs_folder()
     found = sorted(folder.rglob("*.md"), key=lambda page: (len(page.parts), page))
-    names = dict.fromkeys([*_FIRST, *(page.relative_to(folder).as_posix() for page in found)])
+    names = dict.fromkeys([*_FIRST, *(page.relative_to(folder).as_posix() for page in found), "config.reference.toml"])
     pages = (f"<!-- page: {name} -->\n\n{(folder / name).read_text(encoding='utf-8')}" for name in names)
     return "\n".join([render("project/llm-full.md", version=version(DISTRIBUTION), pages=", ".join(names)), *pages])

@@ -10,6 +10,7 @@ from bos.cli.console import reserved_stdout
 from bos.cli.event_loop import run
 from bos.cli.examining import examine
 from bos.config import Workspace
+from bos.config.workspace import Recipe
 from bos.core import BosError, ConfigError, Registry
 from bos.core.models.routing import route
 from bos.sdk import BosApp
@@ -72,7 +73,7 @@ def _from_installed(read: Callable[[Registry], T]) -> T:
         return read(app.registry)
 
     with tempfile.TemporaryDirectory() as empty:
-        return examine(Workspace({}, empty, config_file=Path(empty, "config.toml")), look)[0]
+        return examine(Recipe("default", empty).load(), look)[0]
 
 
 def probe(config_file: Path) -> str | None:

@@ -96,7 +96,9 @@ def _obstacles(point: str, name: str, app: ExaminedApp, package: Package | None)
     workspace = app.workspace
     entries = app.config.get("platform", {}).get("extensions", DEFAULT_ENTRIES)
     needed = "bos.exts" if package else "./extensions"
-    if workspace.path(needed) not in map(workspace.path, entries):
+    if needed not in entries and workspace.path(needed) not in (
+        workspace.path(each, "platform.extensions") for each in entries
+    ):
         yield f'It will not load until you add "{needed}" to [platform] extensions.'
     if key := {"ep_tool": "tools", "ep_plugin": "plugins"}.get(point):
         tables = {f"agents.{agent}": table for agent, table in app.config.get("agents", {}).items()}

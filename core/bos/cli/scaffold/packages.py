@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tomlkit
 
-from bos.config.workspace import read_toml
+from bos.config.layers import read_table
 from bos.core import ConfigError
 from bos.core.atomic import write_atomically
 
@@ -34,7 +34,7 @@ def enclosing_package() -> Package | None:
     """The nearest project with `bos.exts` entry points, unless a workspace is nearer."""
     for folder in Path.cwd(), *Path.cwd().parents:
         pyproject = folder / "pyproject.toml"
-        match read_toml(pyproject) if os.path.isfile(pyproject) else {}:
+        match read_table(pyproject) if os.path.isfile(pyproject) else {}:
             case {"project": {"entry-points": {"bos.exts": dict(entry_points)}}} if entry_points:
                 return _locate(pyproject, entry_points)
         if os.path.isfile(folder / ".bos" / "config.toml"):

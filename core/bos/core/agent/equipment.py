@@ -10,7 +10,7 @@ from bos.core.agent.spec import AgentSpec, matching, select
 from bos.core.agent.tool import Tool
 from bos.core.contexts import TurnContext
 from bos.core.contract import AGENT_PLUGIN_METHODS, AgentPlugin, HarnessPlugin, ep_tool
-from bos.core.errors import BosError, ConfigError, ExtensionError, Problem, did_you_mean, nearest
+from bos.core.errors import BosError, ConfigError, ExtensionError, did_you_mean, nearest
 from bos.core.extensions.modules import Extension, Rank
 from bos.core.extensions.points import Declaration, collecting, require_methods
 from bos.core.extensions.registry import Registry, blaming, resolved
@@ -113,7 +113,7 @@ async def _bind(extension: Extension, spec: AgentSpec, services: Services) -> Ag
             await resolved(shared.validate_config(config))  # type: ignore[func-returns-value]
         except (ValueError, TypeError) as error:
             key = f"agents.{spec.name}.plugin-bindings.{extension.name}"
-            raise ConfigError(Problem(services.registry.source, key, str(error))) from error
+            raise ConfigError(services.registry.sources.problem(key, str(error))) from error
         plugin: AgentPlugin = await resolved(shared.bind(config))
     require_methods(plugin, AGENT_PLUGIN_METHODS, f"What bind() returned in {extension}")
     if extension.origin.rank > Rank.BUILT_IN:
@@ -194,5 +194,6 @@ def _warn_of_unknown_names(spec: AgentSpec, services: Services, tools: Collectio
 
 
 def warn_of_ignored_table(registry: Registry, point: str, name: str, known: Collection[str]) -> None:
+    key = f"exts.{point}.{name}"
     reason = f"there is no {point} of that name.{did_you_mean(name, known, list_choices=point != 'ep_tool')}"
-    registry.warn(f"{registry.source}: exts.{point}.{name} is ignored: {reason}")
+    registry.warn(f"{registry.sources.layer_of(key).source}: {key} is ignored: {reason}")

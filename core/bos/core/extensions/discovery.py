@@ -24,7 +24,6 @@ def discover(
     installed: Installed,
     entries: Sequence[str],
     disabled: Sequence[str],
-    bos_dir: Path,
     cleanup: AsyncExitStack,
     loading: Loading,
 ) -> None:
@@ -33,7 +32,7 @@ def discover(
     switches = _Switches(disabled)
     found: dict[tuple[str, str, str], Extension] = {}
     origins: dict[str, Origin] = {}
-    for modules, inputs in _groups(registry, entries, installed, bos_dir, cleanup):
+    for modules, inputs in _groups(registry, entries, installed, cleanup):
         # A module that was listed twice, by an entry point and by name, keeps its first origin.
         modules = [each for each in modules if origins.setdefault(each.import_name, each.origin) is each.origin]
         registry.modules += [ModuleState(each, disabled=True) for each in modules if not switches.allow_module(each)]
@@ -73,14 +72,14 @@ def discover(
 
 
 def _groups(
-    registry: Registry, entries: Sequence[str], installed: Installed, bos_dir: Path, cleanup: AsyncExitStack
+    registry: Registry, entries: Sequence[str], installed: Installed, cleanup: AsyncExitStack
 ) -> list[tuple[list[Module], list[Input]]]:
     """Modules that share an index, each group with the files that are known to matter to it."""
     entry_points = installed.group("bos.defaults") + (installed.group("bos.exts") if "bos.exts" in entries else [])
     groups: list[tuple[list[Module], list[Input]]] = [([_installed_module(entry) for entry in entry_points], [])]
     seen: set[Path] = set()
     for entry in entries:
-        path = Path(os.path.normpath(bos_dir / os.path.expanduser(entry)))
+        path = Path(os.path.normpath(registry.sources.path(entry, "platform.extensions")))
         if entry == "bos.exts":
             continue
         if os.path.exists(path):
@@ -93,7 +92,7 @@ def _groups(
         elif all(part.isidentifier() for part in entry.split(".")) and not entry.endswith(".py"):
             groups.append(([Module(entry, Origin(Rank.PACKAGE, entry))], []))
         elif entry not in DEFAULT_ENTRIES:
-            error = f"{registry.source}: platform.extensions: {path} does not exist. Fix the path."
+            error = str(registry.sources.problem("platform.extensions", f"{path} does not exist. Fix the path."))
             registry.record(ModuleState(Module(entry, Origin(Rank.WORKSPACE, str(path))), error=error))
     return groups
 

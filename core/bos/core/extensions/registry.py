@@ -9,16 +9,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bos.core.cache import Verdicts, digest
-from bos.core.errors import BosError, ConfigError, ExtensionError, Finding, Problem, describe_exception, did_you_mean
+from bos.core.errors import BosError, ConfigError, ExtensionError, Finding, describe_exception, did_you_mean
 from bos.core.extensions import hooks
 from bos.core.extensions.installed import EntryPoint
 from bos.core.extensions.modules import Extension, ModuleState, Origin, Rank
 from bos.core.extensions.points import HOOK, Declaration, collecting, current_registry, require_methods
 from bos.core.extensions.settings import check_settings
 from bos.core.extensions.signatures import Signature, signature_of
+from bos.core.sources import Sources, anchored
 from bos.core.validation import Location, key_path
 
 logger = logging.getLogger("bos")
+
+# What pydantic makes of a setting, where a later start can do the same without it.
+_PLAIN_FORMS: dict[str, Callable[[Any], Any]] = {"same": lambda value: value, "path": Path}
 
 
 class Bound(NamedTuple):
@@ -30,10 +34,11 @@ class Bound(NamedTuple):
 
 
 class Registry:
-    def __init__(self, tables: Mapping[str, Mapping[str, Any]], source: str, bos_dir: Path) -> None:
+    def __init__(self, tables: Mapping[str, Mapping[str, Any]], sources: Sources, bos_dir: Path) -> None:
         self.tables = tables
         """`[exts]`: point, then implementation, then setting."""
-        self.source = source
+        self.sources = sources
+        self.expand_settings: Callable[[dict[str, Any], str], dict[str, Any]] = lambda settings, key: settings
         self.stamp = ""
         self.injected: dict[str, Any] = {"bos_dir": bos_dir}
         self.findings: list[Finding] = []
@@ -147,17 +152,27 @@ class Registry:
 
     def settings(self, extension: Extension, table: Mapping[str, Any], location: Location) -> dict[str, Any]:
         """The checked values of a table of settings. It imports the extension only if the table is new."""
+
+        def verdict(name: str, form: str) -> str:
+            return digest(self.stamp, extension.origin, extension.point, extension.name, name, table[name], form)
+
         # The stamp follows only what the index does, so a verdict on anything else could go stale.
-        key = digest(self.stamp, extension.origin, extension.point, extension.name, table)
         indexed = isinstance(extension.load, functools.partial)
-        if not table or (indexed and key in self.verdicts):
-            return dict(table)
-        values, mistakes = check_settings(extension.load(), table, self.injected["bos_dir"])
-        if mistakes:
-            raise ConfigError(*(mistake.problem(self.source, location) for mistake in mistakes))
-        if repr(values) == repr(table) and key not in self.verdicts:
-            self.verdicts.add(key)
-        return values
+        values = {
+            name: convert(value)
+            for name, value in (table.items() if indexed else ())
+            for form, convert in _PLAIN_FORMS.items()
+            if verdict(name, form) in self.verdicts
+        }
+        if len(values) < len(table):
+            values, mistakes = check_settings(extension.load(), table)
+            if mistakes:
+                raise ConfigError(*(self.sources.problem(key_path((*location, *at)), why) for at, why in mistakes))
+            forms = {name: "path" if isinstance(value, Path) else "same" for name, value in values.items()}
+            plain = (n for n, form in forms.items() if repr(values[n]) == repr(_PLAIN_FORMS[form](table[n])))
+            self.verdicts.add(*(verdict(name, forms[name]) for name in plain))
+        checked: dict[str, Any] = anchored(values, key_path(location), self.sources)
+        return checked
 
     def configured(self, extension: Extension) -> dict[str, Any]:
         return self.settings(extension, self.table_of(extension), ("exts", extension.point, extension.name))
@@ -170,7 +185,8 @@ class Registry:
             signature = signature_of(declaration.target)
             wanted = declaration.owner.injected_into(declaration) if declaration.owner else ()
             injected = {name: self.injected[name] for name in wanted if name in signature.parameters}
-            kwargs = {**signature.field_defaults, **declaration.defaults, **self.configured(extension), **injected}
+            configured = self.expand_settings(self.configured(extension), f"exts.{extension.point}.{extension.name}")
+            kwargs = {**signature.field_defaults, **declaration.defaults, **configured, **injected}
             bound = self._bound[extension] = Bound(declaration, signature, kwargs)
         return bound
 
@@ -187,7 +203,7 @@ class Registry:
                 advice = (
                     f"Set it; or, if BOS should pass it, use BOS's names: {', '.join(sorted(supplied, reverse=True))}."
                 )
-            raise ConfigError(*(Problem(self.source, key, f"is required by {extension}. {advice}") for key in keys))
+            raise ConfigError(*(self.sources.problem(key, f"is required by {extension}. {advice}") for key in keys))
 
     async def invoke(self, point: str, name: str, /, **kwargs: Any) -> Any:
         """Call an extension with its settings and `kwargs`, and check the result against its point's contract."""

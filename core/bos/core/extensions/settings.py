@@ -1,7 +1,6 @@
 """Turns an `[exts]` table into checked keyword arguments."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from bos.core.extensions.points import Declaration
@@ -15,9 +14,7 @@ def settings_of(declaration: Declaration) -> dict[str, Parameter]:
     return {name: each for name, each in signature_of(declaration.target).parameters.items() if name not in reserved}
 
 
-def check_settings(
-    declaration: Declaration, table: Mapping[str, Any], bos_dir: Path
-) -> tuple[dict[str, Any], list[Mistake]]:
+def check_settings(declaration: Declaration, table: Mapping[str, Any]) -> tuple[dict[str, Any], list[Mistake]]:
     settings = settings_of(declaration)
     takes_any = signature_of(declaration.target).takes_any
     values: dict[str, Any] = {}
@@ -26,7 +23,6 @@ def check_settings(
         if key in settings and not isinstance(settings[key].annotation, str):
             value, found = validate(settings[key].annotation, value)
             mistakes += [Mistake((key, *each.location), each.message) for each in found]
-            value = _anchored(value, bos_dir)
         elif key in _reserved(declaration):
             mistakes.append(Mistake((key,), "is supplied by BOS, and cannot be configured. Remove it."))
         elif key not in settings and not takes_any:
@@ -38,9 +34,3 @@ def check_settings(
 def _reserved(declaration: Declaration) -> frozenset[str]:
     point = declaration.owner
     return point.injected_into(declaration) | point.supplied_to(declaration) if point else frozenset()
-
-
-def _anchored(value: Any, bos_dir: Path) -> Any:
-    if isinstance(value, Path):
-        return bos_dir / value.expanduser()
-    return [_anchored(item, bos_dir) for item in value] if isinstance(value, list) else value

@@ -1,17 +1,29 @@
 """Show or change the configuration."""
 
+import asyncio
 import json
-import tomllib
-from contextlib import suppress
+from collections.abc import Callable
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_text, run_in_app
-from bos.exts.config.changing import change_value
-from bos.exts.config.reading import get_values, list_values
+from bos.cli import (
+    config_option,
+    current_workspace,
+    json_option,
+    print_json,
+    print_table,
+    print_text,
+    print_warnings,
+    reserved_stdout,
+)
+from bos.core import Finding, leaves
+from bos.sdk import Settings, change_setting
 
+T = TypeVar("T")
+
+_global_option = click.option("--global", "for_user", is_flag=True, help="In the user-wide bos.toml.")
 _JOINERS = "boscli.config"
 
 
@@ -32,20 +44,31 @@ def config() -> None:
     pass
 
 
-def _show(values: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print_json(values)
-    else:
-        for key, value in values.items():
-            print_text(f"{key} = {json.dumps(value, ensure_ascii=False, default=str)}")
+def _read(look: Callable[[Settings], T]) -> T:
+    async def opened() -> T:
+        async with Settings.of(current_workspace()) as settings:
+            print_warnings(map(Finding, settings.mistakes))
+            return look(settings)
+
+    with reserved_stdout():
+        return asyncio.run(opened())
+
+
+def _written(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 @config.command("list")
 @config_option
 @json_option
 def list_all(as_json: bool) -> None:
-    """List what the config sets, with secrets masked."""
-    _show(run_in_app(list_values), as_json)
+    """List what the layers set, with secrets masked."""
+    values = _read(Settings.values)
+    if as_json:
+        print_json(values)
+    else:
+        for key, value in values.items():
+            print_text(f"{key} = {_written(value)}")
 
 
 @config.command("get")
@@ -53,34 +76,70 @@ def list_all(as_json: bool) -> None:
 @config_option
 @json_option
 def get(key: str, as_json: bool) -> None:
-    """Show a value or a table, by its dotted key."""
-    _show(run_in_app(lambda app: get_values(app, key)), as_json)
+    """Print the value in force for a dotted key, bare."""
+    value = _read(lambda settings: settings.get(key))
+    if as_json:
+        print_json(value)
+    elif isinstance(value, dict):
+        for names, item in leaves(value):
+            print_text(f"{'.'.join(names)} = {_written(item)}")
+    else:
+        print_text(value if isinstance(value, str) else _written(value))
 
 
-@config.command("set")
+@config.command("explain")
 @click.argument("key")
-@click.argument("value")
 @config_option
 @json_option
-def set_value(key: str, value: str, as_json: bool) -> None:
-    """Set a key, if the config is valid with it. VALUE is read as TOML if it can be, and else as text."""
-    with suppress(tomllib.TOMLDecodeError):
-        value = tomllib.loads(f"value = {value}")["value"]
-    _change(key, value, as_json)
+def explain(key: str, as_json: bool) -> None:
+    """Show what each layer says of a key, lowest first."""
+    told = _read(lambda settings: settings.explain(key))
+    if as_json:
+        print_json(told)
+        return
+
+    def shown(value: Any) -> str:
+        return "(not set)" if value is None else _written(value)
+
+    print_text(f"{told['key']} = {shown(told['value'])}\n{told['description']}".rstrip() + "\n")
+    rows = [(each["layer"], each["source"], shown(each["value"])) for each in told["layers"]]
+    print_table(rows, ["LAYER", "SOURCE", "VALUE"])
+
+
+@config.command("schema")
+@config_option
+def schema() -> None:
+    """Print the JSON Schema of a config file, with the tables of the installed extensions."""
+    print_json(_read(Settings.schema))
+
+
+@config.command("set", context_settings={"ignore_unknown_options": True})  # for a negative number
+@click.argument("key")
+@click.argument("value")
+@_global_option
+@config_option
+@json_option
+def set_value(key: str, value: str, for_user: bool, as_json: bool) -> None:
+    """Set a key, unless that makes a mistake. VALUE is read as TOML if it fits as that, and else as text."""
+    _change(key, value, for_user, as_json)
 
 
 @config.command("unset")
 @click.argument("key")
+@_global_option
 @config_option
 @json_option
-def unset(key: str, as_json: bool) -> None:
-    """Remove a key or a table, if the config is valid without it."""
-    _change(key, None, as_json)
+def unset(key: str, for_user: bool, as_json: bool) -> None:
+    """Remove a key or a table, unless that makes a mistake."""
+    _change(key, None, for_user, as_json)
 
 
-def _change(key: str, value: Any, as_json: bool) -> None:
-    done = run_in_app(lambda app: change_value(app.workspace, key, value))
+def _change(key: str, value: str | None, for_user: bool, as_json: bool) -> None:
+    with reserved_stdout():
+        done = asyncio.run(change_setting(current_workspace(), key, value, for_user=for_user, typed=value is not None))
     if as_json:
         print_json(done)
-    else:
-        print_text(f"{'Removed' if value is None else 'Set'} {key} in {done['file']}")
+        return
+    print_text(f"{'Removed' if value is None else 'Set'} {done['key']} in {done['file']}")
+    if others := ", ".join(done["also_set_by"]):
+        print_warnings([Finding(f"A higher layer sets it too: {others}. See: boscli config explain {done['key']}")])

@@ -4,10 +4,8 @@ import re
 from typing import Any, cast
 
 from bos.core import ToolContext, ToolError
-from bos.exts.config.changing import change_value
-from bos.exts.config.reading import get_values, list_values
 from bos.exts.mcp_server.contract import pep_mcp_tool
-from bos.sdk import BosApp
+from bos.sdk import BosApp, Settings, Workspace, change_setting
 
 # Other keys can run code, grant permissions or send credentials elsewhere.
 _CHANGEABLE = re.compile(
@@ -18,7 +16,8 @@ _CHANGEABLE = re.compile(
 @pep_mcp_tool(parallel_safe=True, read_only=True)
 async def bos_config_list(context: ToolContext) -> dict[str, Any]:
     """List what the config sets, with secrets masked."""
-    return await list_values(cast(BosApp, context.services.agents))
+    async with Settings.of(_workspace(context)) as settings:
+        return settings.values()
 
 
 @pep_mcp_tool(parallel_safe=True, read_only=True)
@@ -28,11 +27,12 @@ async def bos_config_get(context: ToolContext, key: str) -> dict[str, Any]:
     Args:
         key: A dotted key, such as agent.defaults.model
     """
-    return await get_values(cast(BosApp, context.services.agents), key)
+    async with Settings.of(_workspace(context)) as settings:
+        return {key: settings.get(key)}
 
 
 @pep_mcp_tool
-async def bos_config_set(context: ToolContext, key: str, value: str | bool | int) -> dict[str, str]:
+async def bos_config_set(context: ToolContext, key: str, value: str | bool | int) -> dict[str, Any]:
     """Set an agent's model, reasoning_effort, max_tokens or max_iterations. It applies from the next start.
 
     Args:
@@ -42,12 +42,18 @@ async def bos_config_set(context: ToolContext, key: str, value: str | bool | int
 
 
 @pep_mcp_tool
-async def bos_config_unset(context: ToolContext, key: str) -> dict[str, str]:
+async def bos_config_unset(context: ToolContext, key: str) -> dict[str, Any]:
     """Remove a key that bos_config_set can set."""
     return await _change(context, key, None)
 
 
-async def _change(context: ToolContext, key: str, value: Any) -> dict[str, str]:
+async def _change(context: ToolContext, key: str, value: Any) -> dict[str, Any]:
     if not _CHANGEABLE.fullmatch(key):
         raise ToolError(f"{key[:200]!r} cannot be changed over MCP. The user can run: boscli config set")
-    return await change_value(cast(BosApp, context.services.agents).workspace, key, value)
+    return await change_setting(_workspace(context), key, value)
+
+
+def _workspace(context: ToolContext) -> Workspace:
+    """As its files are now."""
+    workspace = cast(BosApp, context.services.agents).workspace
+    return workspace.recipe.load() if workspace.recipe else workspace

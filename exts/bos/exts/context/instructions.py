@@ -3,9 +3,19 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from bos.core import AgentPlugin, ConfigError, HarnessPlugin, Services, TurnContext, ep_plugin, hookimpl, read_text
+from bos.core import (
+    About,
+    AgentPlugin,
+    ConfigError,
+    HarnessPlugin,
+    Services,
+    TurnContext,
+    ep_plugin,
+    hookimpl,
+    read_text,
+)
 
 SECTION = "options.context_paths"
 _DEFAULT = "AGENTS.md"
@@ -14,7 +24,7 @@ _MAX_CHARACTERS = 40_000
 
 @hookimpl
 def bos_config_sections() -> Mapping[str, Any]:
-    return {SECTION: list[str]}
+    return {SECTION: Annotated[list[str], About("Files that join every agent's prompt.", default=[_DEFAULT])]}
 
 
 @ep_plugin(name="WorkspaceInstructions", always=True)
@@ -25,7 +35,7 @@ class WorkspaceInstructions(HarnessPlugin, AgentPlugin):
         self._services = services
         self._configured = SECTION in services.sections
         names = services.sections[SECTION] if self._configured else [_default_name(services.workspace)]
-        self._paths = {name: str(services.workspace / os.path.expanduser(name)) for name in names}
+        self._paths = {name: str(services.path(name, SECTION, start=services.workspace)) for name in names}
         self._read: dict[str, tuple[object, str]] = {}
 
     async def get_system_prompt_section(self, context: TurnContext) -> str | None:

@@ -1,7 +1,6 @@
 """Mail as JSON Lines files, one for each address. A line is an envelope, or the acknowledgement of one."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -20,8 +19,8 @@ _Done: TypeAlias = asyncio.Future[None]
 class JsonlMailRoute(QueueRoute):
     """Keeps mail on disk until it is acknowledged."""
 
-    def __init__(self, bos_dir: Path, store_dir: str = "mailboxes") -> None:
-        self._folder = Path(bos_dir, os.path.expanduser(store_dir)).absolute()
+    def __init__(self, bos_dir: Path, store_dir: Path = Path("mailboxes")) -> None:
+        self._folder = Path(bos_dir, store_dir).absolute()
         # A queue that nobody has bound or is writing to holds nothing that its file does not.
         self._queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()
         self._bound: set[Queue] = set()

@@ -107,7 +107,7 @@ def add(
     id: str, command: Sequence[str], url: str | None, env: dict[str, str], header: dict[str, str], auth: str | None
 ) -> None:
     """Add a server to the config. Put -- before a COMMAND that has options."""
-    from bos.config import file_to_edit, save_value
+    from bos.config import layer_to_edit, save_value
     from bos.core import ConfigError
     from bos.exts.mcp_client.config import SECTION, check_id, check_table
 
@@ -124,7 +124,7 @@ def add(
     async def work(app: BosApp) -> object:
         if id in app.services.sections.get(SECTION, {}):
             raise ConfigError(f"There is already an MCP server {id!r}. Remove it first, or choose another id.")
-        save_value(file := file_to_edit(app.workspace), [SECTION, id], table)
+        save_value(file := layer_to_edit(app.workspace, [SECTION, id]).source, [SECTION, id], table)
         return file
 
     print_text(f"Added {id} to {run_in_app(work)}. Next: boscli mcp {'login' if auth == 'oauth' else 'test'} {id}")
@@ -137,17 +137,19 @@ def remove(id: str) -> None:
     """Remove a server from the config, and forget its login."""
     from contextlib import suppress
 
-    from bos.config import file_to_edit, save_value
+    from bos.config import save_value
     from bos.core import BosError
     from bos.exts.mcp_client.config import SECTION
 
     async def work(app: BosApp) -> object:
         [definition] = _chosen(app, [id])
-        save_value(file := file_to_edit(app.workspace), [SECTION, id], None)
+        files = [each.source for each in app.workspace.layers if each.file and id in each.table.get(SECTION, {})]
+        for file in files:
+            save_value(file, [SECTION, id], None)
         if definition.written.get("auth") == "oauth":
             with suppress(BosError):  # without its variables, there is no telling which login it had
                 definition.login_file.unlink(missing_ok=True)
-        return file
+        return " and ".join(files)
 
     print_text(f"Removed {id} from {run_in_app(work)}.")
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from string import Template
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from typing_extensions import TypedDict
+
+from bos.core import About
 
 SECTION = "mcp"
 OPTIONS = "options.mcp_client"
@@ -17,21 +18,21 @@ EXPANDED = ("env", "url", "headers", *_OAUTH_KEYS)
 
 
 class Table(TypedDict, total=False):
-    type: Literal["stdio", "http"]
-    command: str
-    args: list[str]
-    env: dict[str, str]
-    url: str
-    headers: dict[str, str]
-    auth: Literal["github_cli", "oauth"]
-    auth_client_id: str
-    auth_client_secret: str
-    auth_client_metadata_url: str
-    startup_timeout: float
+    type: Annotated[Literal["stdio", "http"], About("How to reach it.", default="stdio")]
+    command: Annotated[str, About("The program of a stdio server.")]
+    args: Annotated[list[str], About("Its arguments.")]
+    env: Annotated[dict[str, str], About("Its environment, beside basics such as PATH.")]
+    url: Annotated[str, About("The address of an HTTP server.")]
+    headers: Annotated[dict[str, str], About("Sent with each request.")]
+    auth: Annotated[Literal["github_cli", "oauth"], About("How to get a token.")]
+    auth_client_id: Annotated[str, About("An OAuth client that is already registered.")]
+    auth_client_secret: Annotated[str, About("That client's secret.")]
+    auth_client_metadata_url: Annotated[str, About("A client metadata document, in place of registering.")]
+    startup_timeout: Annotated[float, About("Seconds that connecting may take.", default=30)]
 
 
 class Tls(TypedDict, total=False):
-    ca_bundle_path: str
+    ca_bundle_path: Annotated[str, About("A PEM file of more certificate authorities to trust.")]
 
 
 class Options(TypedDict, total=False):
@@ -67,9 +68,6 @@ def check_table(table: Mapping[str, Any]) -> None:
             raise ValueError(f"`{key}` does not apply to a server of type {kind}. Remove it.")
         if key in _OAUTH_KEYS and table.get("auth") != "oauth":
             raise ValueError(f'`{key}` needs auth = "oauth". Add that, or remove it.')
-        texts = table[key].values() if isinstance(table[key], dict) else [table[key]]
-        if key in EXPANDED and not all(Template(text).is_valid() for text in texts):
-            raise ValueError(f"`{key}` may use $NAME and ${{NAME}}, but not $(command). For a dollar sign, write $$.")
     if "auth_client_secret" in table and "auth_client_id" not in table:
         raise ValueError("`auth_client_secret` needs `auth_client_id`. Add it.")
     if "auth_client_metadata_url" in table and "auth_client_id" in table:

@@ -6,12 +6,10 @@ import os
 import shutil
 from functools import cached_property
 from pathlib import Path
-from string import Template
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-from bos.config import bos_home
-from bos.core import BosError, Services, is_loopback
+from bos.core import BosError, Services, data_folder, is_loopback
 from bos.exts.mcp_client.config import EXPANDED, OPTIONS, SECTION, Table, check_url
 
 _BASICS = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
@@ -22,7 +20,7 @@ def fingerprint(*parts: object) -> str:
 
 
 def logins_folder() -> Path:
-    return bos_home() / "mcp-logins"
+    return data_folder() / "mcp-logins"
 
 
 def definitions(services: Services) -> list["Definition"]:
@@ -49,17 +47,18 @@ class Definition:
 
     @cached_property
     def table(self) -> Table:
-        """With its variables filled in."""
+        return self.expanded(run_commands=True)
 
-        def expanded(value: Any) -> Any:
+    def expanded(self, *, run_commands: bool) -> Table:
+        def expand(value: Any, key: str) -> Any:
             if isinstance(value, dict):
-                return {key: expanded(item) for key, item in value.items()}
-            return Template(value).substitute(self.services.env)
+                return {name: expand(item, f"{key}.{name}") for name, item in value.items()}
+            return self.services.expand.now(value, key, run_commands=run_commands)
 
-        try:
-            table = {key: expanded(value) if key in EXPANDED else value for key, value in self.written.items()}
-        except KeyError as error:
-            raise self.error(f"the variable {error.args[0]} is not set. Export it, or add it to the envfile.") from None
+        table = {
+            key: expand(value, f"{SECTION}.{self.name}.{key}") if key in EXPANDED else value
+            for key, value in self.written.items()
+        }
         self.services.secrets.add_named(table)
         return cast(Table, table)
 
@@ -75,7 +74,7 @@ class Definition:
     @property
     def ca_bundle(self) -> Path | None:
         path = self.services.sections.get(OPTIONS, {}).get("tls", {}).get("ca_bundle_path")
-        return self.services.bos_dir / os.path.expanduser(path) if path else None
+        return self.services.path(path, "tls.ca_bundle_path") if path else None
 
     @property
     def login_file(self) -> Path:
@@ -84,7 +83,12 @@ class Definition:
 
     def program(self) -> str:
         command = os.path.expanduser(self.table["command"])
-        path = str(self.services.workspace / command) if os.path.dirname(command) else command
+        key = f"{SECTION}.{self.name}.command"
+        path = (
+            str(self.services.path(self.table["command"], key, start=self.services.workspace))
+            if os.path.dirname(command)
+            else command
+        )
         if found := shutil.which(path, path=self.environment.get("PATH")):
             return found
         raise self.error(f"there is no program {command!r}. Install it, or correct `command`.")

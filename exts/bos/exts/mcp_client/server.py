@@ -28,7 +28,9 @@ class Server:
     @property
     def _cache_name(self) -> str:
         each = self.definition
-        return "mcp-" + fingerprint(_CACHE_FORMAT, each.name, each.table, each.bearer, each.services.workspace)
+        return "mcp-" + fingerprint(
+            _CACHE_FORMAT, each.name, each.expanded(run_commands=False), each.bearer, each.services.workspace
+        )
 
     def cached(self) -> Catalog | None:
         catalog: Catalog | None = read_cache(self._cache_name)

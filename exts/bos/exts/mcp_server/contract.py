@@ -34,4 +34,4 @@ pep_mcp_tool = _Operations(
 def allowed_roots(services: Services) -> list[str]:
     """The real paths of the folders whose files may be served."""
     roots = options_of(services)["allowed_roots"]
-    return [os.path.realpath(services.workspace / os.path.expanduser(root)) for root in roots]
+    return [os.path.realpath(services.path(root, "allowed_roots", start=services.workspace)) for root in roots]

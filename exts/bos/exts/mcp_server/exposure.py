@@ -8,7 +8,7 @@ from bos.exts.mcp_server.options import SECTION, options_of
 
 
 def problem(services: Services, key: str, message: str) -> Problem:
-    return Problem(services.registry.source, f"{SECTION}.{key}", message)
+    return services.registry.sources.problem(f"{SECTION}.{key}", message)
 
 
 async def expose(services: Services) -> tuple[dict[str, Extension], ToolCaller]:

@@ -1,6 +1,5 @@
 """The built-in backend. It is imported only when a memory is first used."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,8 +21,8 @@ _SELECT = "SELECT id, text, created_at, updated_at FROM memories WHERE scope = ?
 class SqliteMemoryBackend:
     """One private SQLite file, searched with FTS5. `max_memories` applies to each scope."""
 
-    def __init__(self, bos_dir: Path, path: str = "memory/memories.db", max_memories: int = 200_000) -> None:
-        self._path = bos_dir / os.path.expanduser(path)
+    def __init__(self, bos_dir: Path, path: Path = Path("memory/memories.db"), max_memories: int = 200_000) -> None:
+        self._path = bos_dir / path
         self._max_memories = max_memories
 
     async def add(self, scope: str, text: str) -> Memory:

@@ -1,16 +1,15 @@
 """`options.staged_workflow`: tools are read-only until the user approves a plan."""
 
-import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
 from bos.core import (
+    About,
     AgentPlugin,
     ConfigError,
     HarnessPlugin,
-    Problem,
     Services,
     Stage,
     ToolContext,
@@ -37,10 +36,10 @@ _FOR_SUBAGENTS = "Get on with your task. Submit a plan with Plan only if a call 
 
 
 class Options(TypedDict, total=False):
-    enabled: bool
-    require_approval_before_execute: bool
-    plan_phase_prompt: str
-    plan_phase_prompt_path: str
+    enabled: Annotated[bool, About("Keep tools read-only until there is a plan.", default=False)]
+    require_approval_before_execute: Annotated[bool, About("Whether the user must approve the plan.", default=True)]
+    plan_phase_prompt: Annotated[str, About("The instructions for planning.")]
+    plan_phase_prompt_path: Annotated[str, About("A file that holds those instructions.")]
 
 
 @hookimpl
@@ -58,7 +57,7 @@ class StagedWorkflow(HarnessPlugin):
         if options.get("enabled"):
             if not select([TOOL], {"disabled": services.disabled_tools}):
                 message = f"disables {TOOL}, without which {STAGED_WORKFLOW} allows no change. Remove one of the two."
-                raise ConfigError(Problem(services.registry.source, "options.disabled_tools", message))
+                raise ConfigError(services.registry.sources.problem("options.disabled_tools", message))
             self._gate = Gate(_prompt(options, services), asks=options.get("require_approval_before_execute", True))
 
     def validate_config(self, config: Mapping[str, Any]) -> None:
@@ -127,5 +126,5 @@ def _prompt(options: Options, services: Services) -> str:
     if text := options.get("plan_phase_prompt", "").strip():
         return text
     named = options.get("plan_phase_prompt_path")
-    path = services.bos_dir / os.path.expanduser(named or _TEMPLATE)
+    path = services.path(named or _TEMPLATE, "plan_phase_prompt_path")
     return (read_text(path).strip() if named or path.exists() else "") or _PLAN_PHASE

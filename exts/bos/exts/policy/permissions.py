@@ -1,25 +1,29 @@
 """`[permissions]`, `options.disabled_tools` and `options.history`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
-from bos.core import ApprovalRequest, Services, hookimpl, matching
+from bos.core import About, ApprovalRequest, Services, hookimpl, matching
 
 
 class Permissions(TypedDict, total=False):
-    allowed_tools: list[str]
-    skip_requests: bool
+    allowed_tools: Annotated[list[str], About("Tools that need no approval, except to change a protected file.")]
+    skip_requests: Annotated[bool, About("Approve every call.", default=False)]
 
 
 class History(TypedDict, total=False):
-    redact_secrets: bool
+    redact_secrets: Annotated[bool, About("Hide secrets from models and from what is stored.", default=True)]
 
 
 @hookimpl
 def bos_config_sections() -> Mapping[str, Any]:
-    return {"permissions": Permissions, "options.disabled_tools": list[str], "options.history": History}
+    return {
+        "permissions": Permissions,
+        "options.disabled_tools": Annotated[list[str], About("Tools that no agent gets.")],
+        "options.history": History,
+    }
 
 
 @hookimpl

@@ -1,18 +1,30 @@
 """`options.privacy`: what the model and the store learn of who is asking."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
-from bos.core import AgentPlugin, HarnessPlugin, Services, Stage, TurnContext, TurnInterceptor, ep_plugin, hookimpl
+from bos.core import (
+    About,
+    AgentPlugin,
+    HarnessPlugin,
+    Services,
+    Stage,
+    TurnContext,
+    TurnInterceptor,
+    ep_plugin,
+    hookimpl,
+)
 
 SECTION = "options.privacy"
 
 
 class Options(TypedDict, total=False):
-    suppress_requester_identity: bool
-    redact_requester_fields: list[str]
+    suppress_requester_identity: Annotated[
+        bool, About("Tell neither the model nor the store who is asking.", default=False)
+    ]
+    redact_requester_fields: Annotated[list[str], About("Fields of the requester to leave out.")]
 
 
 @hookimpl

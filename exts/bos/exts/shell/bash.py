@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from bos.core import REDACTED, Setting, ToolContext, ToolError, ep_tool
@@ -9,6 +10,7 @@ from bos.exts.shell.command import Command, TimedOutError
 from bos.exts.shell.environment import environment
 from bos.exts.shell.jobs import jobs_of
 from bos.exts.shell.output import Capture, Throttle
+from bos.exts.shell.quarantine import quarantining_new_config
 from bos.exts.shell.redacting import Redactor
 from bos.exts.shell.sandbox import confined
 
@@ -47,7 +49,8 @@ async def bash(
 
     seconds = (timeout or None) if background else min(timeout or default_timeout, max_timeout)
     env = environment(services, pass_env)
-    run = Command(argv, folder, env, seconds, Redactor(services), Capture(services, max_saved_bytes))
+    guard = quarantining_new_config(services) if sandbox else nullcontext()
+    run = Command(argv, folder, env, seconds, Redactor(services), Capture(services, max_saved_bytes), guard)
     if background:
         name = (await jobs_of(context)).start(run, max_background)
         return f"Started job {name}. Read its output or stop it with BashJob. It is killed when BOS exits."

@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Command:
     timeout: float | None
     redactor: Redactor
     output: Capture
+    guard: AbstractContextManager[object]
 
     async def run(self, watch: Callable[[str], None] | None = None) -> str:
         """How it ended. Raises `ToolError` if it could not start, or ran out of time."""
@@ -34,7 +36,8 @@ class Command:
                     watch(text)
 
         try:
-            code, left_processes = await run_process(self.argv, self.cwd, self.env, self.timeout, receive)
+            with self.guard:
+                code, left_processes = await run_process(self.argv, self.cwd, self.env, self.timeout, receive)
         except OSError as error:
             advice = " Put long text in a file first." if error.errno == errno.E2BIG else ""
             raise ToolError(f"the command could not start: {error}.{advice}") from None

@@ -38,11 +38,11 @@ def _package_roots(services: Services) -> Iterator[str]:
 
 def _configured_roots(skill_dirs: Sequence[str], services: Services) -> Iterator[str]:
     for entry in skill_dirs:
-        root = os.path.normpath(services.bos_dir / os.path.expanduser(entry))
+        root = os.path.normpath(services.path(entry, "skill_dirs"))
         if entry != PACKAGES and os.path.isdir(root):
             yield root
         elif os.path.normpath(entry) not in DEFAULT_DIRS:
-            services.registry.warn(f"{services.registry.source}: skill_dirs: {root} is not a folder. Fix the path.")
+            services.registry.warn(f"skill_dirs: {root} is not a folder. Fix the path.")
 
 
 def _by_name(roots: list[str], services: Services) -> dict[str, list[str]]:

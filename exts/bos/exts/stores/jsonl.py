@@ -18,8 +18,8 @@ _CACHED_CHATS = 512  # small chats are quick to read again, and would pile up
 class JsonlChatStore:
     """Keeps each chat in a JSON Lines file that several processes can share."""
 
-    def __init__(self, bos_dir: Path, store_dir: str = "messages", cache_bytes: int = 32 * 2**20) -> None:
-        self._folder = ChatFolder(Path(bos_dir, os.path.expanduser(store_dir)).absolute())
+    def __init__(self, bos_dir: Path, store_dir: Path = Path("messages"), cache_bytes: int = 32 * 2**20) -> None:
+        self._folder = ChatFolder(Path(bos_dir, store_dir).absolute())
         self._locked: dict[str, JsonlFile[ChatRecord]] = {}
         self._cache: OrderedDict[str, tuple[JsonlFile[ChatRecord], int]] = OrderedDict()
         self._cache_room = cache_bytes

@@ -3,12 +3,10 @@
 import os
 from collections.abc import Iterator
 
-import platformdirs
-
-from bos.core import Services
+from bos.core import Services, cache_folder, config_folder, data_folder
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
 
-_NAMES = {".git", ".bos", "bos.toml", ".bos.toml"}
+_NAMES = {".git", ".bos", "bos.toml", ".bos.toml", "bos.json", ".bos.json"}
 _STATE_FOLDERS = ("messages", "mailboxes", "outputs")
 
 
@@ -26,11 +24,8 @@ def is_protected(services: Services, policy: PathPolicy, path: str) -> bool:
 
 
 def _places(services: Services, policy: PathPolicy) -> Iterator[str]:
-    env = services.env
     yield from policy.private_paths
-    yield os.path.expanduser(env.get("BOS_HOME") or "~/.bos")
-    yield os.path.expanduser(env.get("BOS_GLOBAL_CONFIG") or f"{env.get('XDG_CONFIG_HOME') or '~/.config'}/bos")
-    yield platformdirs.user_cache_dir("bos")
+    yield from map(str, (config_folder(), data_folder(), cache_folder()))
     # Each of these may be a link to a place with an ordinary name.
     yield from (os.path.join(policy.workspace, name) for name in (*_NAMES, ".git/hooks", ".git/config"))
     yield from (os.path.join(policy.bos_dir, name) for name in (*AUTHORED_FOLDERS, *_STATE_FOLDERS))

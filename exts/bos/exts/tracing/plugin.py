@@ -1,11 +1,12 @@
 """`[options.tracing]`. Without that table, OpenTelemetry is never imported."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
 from bos.core import (
+    About,
     AgentPlugin,
     ConfigError,
     HarnessPlugin,
@@ -22,7 +23,7 @@ SECTION = "options.tracing"
 @hookimpl
 def bos_config_sections() -> Mapping[str, Any]:
     class Options(TypedDict, total=False):
-        service_name: str
+        service_name: Annotated[str, About("The service's name in spans. By default, OTEL_SERVICE_NAME or `bos`.")]
 
     return {SECTION: Options}
 

@@ -1,24 +1,24 @@
 """`[options.tui]`."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from typing_extensions import TypedDict
 
-from bos.core import hookimpl
+from bos.core import About, hookimpl
 
 SECTION = "options.tui"
 Mode: TypeAlias = Literal["steer", "queue", "interrupt"]
 
 
+DEFAULTS: "Options" = {"theme": "textual-dark", "show_reasoning": True, "send_mode": "steer"}
+
+
 class Options(TypedDict, total=False):
-    theme: str
-    default_actor: str
-    show_reasoning: bool
-    send_mode: Mode
-
-
-DEFAULTS: Options = {"theme": "textual-dark", "show_reasoning": True, "send_mode": "steer"}
+    theme: Annotated[str, About("One of Textual's themes.", default=DEFAULTS["theme"])]
+    default_actor: Annotated[str, About("The actor to talk to. By default, the main one.")]
+    show_reasoning: Annotated[bool, About("Whether the model's reasoning shows.", default=DEFAULTS["show_reasoning"])]
+    send_mode: Annotated[Mode, About("What a message does that is sent during a turn.", default=DEFAULTS["send_mode"])]
 
 
 @hookimpl

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast, get_args
 
-from bos.config import save_value, with_value
-from bos.core import BosError
+from bos.config import layer_to_edit, save_value, with_value
 from bos.exts.tui.options import SECTION, Mode, Options
 
 if TYPE_CHECKING:
@@ -50,21 +49,17 @@ async def pick_and_edit(app: "ChatApp") -> None:
 
 async def edit(app: "ChatApp", setting: Setting) -> None:
     workspace = app.bos.workspace
-    file = None if workspace.is_preset else workspace.config_file
-    no_file = "A preset cannot be changed. `boscli init` makes a config of your own."
-    if not (file or setting.is_own):
-        raise BosError(no_file)
+    names = setting.key.split(".")
+    file = layer_to_edit(workspace, names, for_user=setting.is_own and workspace.is_preset).source
     if (value := await _new_value(app, setting)) is None:
         return
     if setting is _MODEL:  # a gateway with an unknown provider would not start again
         app.bos.services.llm.resolve_model(value)
-    if file:
-        save_value(file, setting.key.split("."), value)
-    workspace.config = with_value(workspace.config, setting.key.split("."), value)
+    save_value(file, names, value)
+    workspace.config = with_value(workspace.config, names, value)
     if setting.is_own:
         app.use_options(cast(Options, {setting.key.rpartition(".")[2]: value}))
-    saved = f"Saved in {file}." if file else f"It is not saved. {no_file}"
-    app.say(f"{setting.label}: {_shown(app, setting) or 'none'}. This applies {setting.applies}. {saved}")
+    app.say(f"{setting.label}: {_shown(app, setting) or 'none'}. This applies {setting.applies}. Saved in {file}.")
 
 
 async def _new_value(app: "ChatApp", setting: Setting) -> Any:

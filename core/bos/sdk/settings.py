@@ -1,0 +1,141 @@
+"""Reading, explaining and changing the configuration. All of it works on one that has mistakes, and masks secrets."""
+
+import logging
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any
+
+from bos.config.editing import layer_to_edit, save_value, with_layer, with_value
+from bos.config.layers import dotted, parse_key, parse_value
+from bos.config.workspace import Workspace
+from bos.core import REDACTED, ConfigError, did_you_mean
+from bos.core.extensions.index import Loading
+from bos.core.tables import leaves, value_at
+from bos.sdk.examined import ExaminedApp
+
+_DEFAULT_MODEL = ["agent", "defaults", "model"]
+
+
+class Settings:
+    """Open it with `Settings.of(workspace)`."""
+
+    def __init__(self, app: ExaminedApp) -> None:
+        self._app = app
+        self._workspace = app.workspace
+
+    @classmethod
+    @asynccontextmanager
+    async def of(cls, workspace: Workspace) -> AsyncIterator["Settings"]:
+        async with AsyncExitStack() as opened:
+            with _unlogged():
+                app = await opened.enter_async_context(ExaminedApp(workspace, Loading()))
+            yield cls(app)
+
+    @property
+    def mistakes(self) -> list[str]:
+        return [each.message for each in (*self._app.faults, *self._app.registry.findings) if each.fault]
+
+    def schema(self, *, with_exts: bool = True) -> dict[str, Any]:
+        from bos.config.json_schema import config_schema
+
+        return config_schema(self._app.registry, with_exts=with_exts)
+
+    def values(self) -> dict[str, Any]:
+        """Every value that a layer sets, by its dotted key."""
+        return {dotted(names): value for names, value in leaves(self._masked(self._effective(), []))}
+
+    def get(self, key: str) -> Any:
+        """The value in force: a layer's, or else the default."""
+        names = parse_key(key)
+        if (value := value_at(self._effective(), names)) is not None:
+            return self._masked(value, names)
+        if (default := self._entry(names).get("default")) is not None:
+            return default
+        raise ConfigError(f"{dotted(names)} is not set, and has no default. Set it with: boscli config set")
+
+    def explain(self, key: str) -> dict[str, Any]:
+        """What each layer says of the key, lowest first."""
+        names = parse_key(key)
+        given = [(each.kind, each.source, value_at(each.table, names)) for each in self._workspace.layers]
+        if names == _DEFAULT_MODEL:
+            above_the_users = sum(each.kind == "user" for each in self._workspace.layers)
+            given.insert(above_the_users, ("environment", "BOS_MODEL", self._app.services.env.get("BOS_MODEL")))
+        value = value_at(self._effective(), names)
+        entry = self._entry(names, must_exist=value is None)
+        layers = [
+            {"layer": kind, "source": source, "value": self._masked(each, names)}
+            for kind, source, each in [("default", "", entry.get("default")), *given]
+        ]
+        value = entry.get("default") if value is None else self._masked(value, names)
+        return {"key": dotted(names), "description": entry.get("description", ""), "value": value, "layers": layers}
+
+    def _effective(self) -> dict[str, Any]:
+        config, model = self._workspace.config, self._app.services.env.get("BOS_MODEL")
+        if model and not self._app.faults and not value_at(self._app.config, _DEFAULT_MODEL):
+            return with_value(config, _DEFAULT_MODEL, model)
+        return config
+
+    def _masked(self, value: Any, names: Sequence[str]) -> Any:
+        if isinstance(value, Mapping):
+            return {key: self._masked(item, [*names, key]) for key, item in value.items()}
+        if isinstance(value, str) and any(f"{dotted(names)}: is not a known key" in each for each in self.mistakes):
+            return REDACTED  # it may be a misspelt `password`
+        return self._app.services.secrets.masked(value, names[-1])
+
+    def _entry(self, names: list[str], *, must_exist: bool = True) -> dict[str, Any]:
+        from bos.config.json_schema import schema_at
+
+        entry = self.schema(with_exts=names[0] == "exts")
+        for name in names:
+            if (inner := schema_at(entry, [name])) is None:
+                if not must_exist or entry.get("additionalProperties") is True:
+                    return {}
+                hint = did_you_mean(name, entry.get("properties", ())) or " See: boscli config list"
+                raise ConfigError(f"{dotted(names)[:200]} is not a known key.{hint}")
+            entry = inner
+        return entry
+
+
+async def change_setting(
+    workspace: Workspace, key: str, value: Any, *, for_user: bool = False, typed: bool = False
+) -> dict[str, Any]:
+    """Save a value, unless that makes a new mistake; None removes the key. A `typed` one is read as TOML if it fits."""
+    names = parse_key(key)
+    layer = layer_to_edit(workspace, names, for_user=for_user)
+    assert layer.file
+    if value is None and value_at(layer.table, names) is None:
+        raise ConfigError(f"{layer.source} does not set {dotted(names)}. See what does: boscli config explain {key}")
+    if value is not None and REDACTED in str(value):
+        raise ConfigError(f"{REDACTED} stands for a hidden value. Give the real one.")
+    async with Settings.of(workspace) as before:
+        known = before.mistakes
+    refusals = []
+    for candidate in [parse_value(value), value] if typed else [value]:
+        changed = layer._replace(table=with_value(layer.table, names, candidate))
+        result = with_layer(workspace, changed)
+        # A higher layer's value must not hide a wrong one, which another folder would meet.
+        on_top = layer._replace(table=with_value({}, names, candidate))
+        async with Settings.of(result.with_layers([*result.layers, on_top])) as after:
+            about_it = f"{layer.source}: {dotted(names)}:" if candidate is not None else None
+            new = [each for each in after.mistakes if each not in known or (about_it and each.startswith(about_it))]
+        if not new:
+            save_value(layer.file, names, candidate)
+            higher = result.layers[result.layers.index(changed) + 1 :]
+            winners = [each.source for each in higher if value_at(each.table, names) is not None]
+            return {"key": dotted(names), "file": layer.source, "also_set_by": winners}
+        refusals.append(new)
+    raise ConfigError(*refusals[0])
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Warnings about a config that is only being tried would mislead; they are in `mistakes`."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    (logger := logging.getLogger("bos")).addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
