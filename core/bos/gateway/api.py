@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Literal
 
 import pydantic
 from starlette.datastructures import UploadFile
@@ -36,6 +36,9 @@ class Sent(Strict):
 
 
 class Posted(Sent):
+    surface: Literal["http", "tui"] = pydantic.Field(
+        "http", description="`tui` says that the operator typed it at the gateway's own machine."
+    )
     stream: bool = pydantic.Field(False, description="Answer with server-sent events.")
     wait: bool = pydantic.Field(True, description="If false, answer 202 once the message is on disk.")
     can_ask: bool | None = pydantic.Field(
@@ -135,7 +138,9 @@ async def send(call: Call) -> Any:
         subscription = listening.enter_context(runtime.hub.listening(*[f"message:{message_id}"] * streams))
         # A plain request is acknowledged only by its answer, which is in the chat by then, so it needs no mail.
         can_ask = not plain if data.can_ask is None else data.can_ask
-        ticket = await data.submit(runtime, chat_id, "http", message_id=message_id, durable=not plain, can_ask=can_ask)
+        ticket = await data.submit(
+            runtime, chat_id, data.surface, message_id=message_id, durable=not plain, can_ask=can_ask
+        )
         if streams:
             return event_stream(frames_of(subscription), closing=listening.pop_all())
     if not data.wait:

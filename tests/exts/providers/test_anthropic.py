@@ -171,6 +171,34 @@ async def test_the_prefix_is_stable_and_has_at_most_four_markers(sent, tools, to
         previous = prompt.removesuffix("]}]]")
 
 
+@pytest.mark.parametrize("rounds", [0, 1, 15])
+async def test_the_history_before_a_noted_prompt_is_read_from_the_cache(sent, tool_round, rounds):
+    written = set()
+
+    async def blocks_read(messages):
+        """The cache as documented: written at each marker, and searched up to 20 blocks back from it."""
+        body = await sent(messages)
+        blocks = [*body["system"], *(block for turn in body["messages"] for block in turn["content"])]
+        markers = [at + 1 for at, block in enumerate(blocks) if block.pop("cache_control", None)]
+        assert len(markers) <= 4
+        ends = {end for marker in markers for end in range(max(marker - 19, 1), marker + 1)}
+        read = max((end for end in ends if json.dumps(blocks[:end]) in written), default=0)
+        written.update(json.dumps(blocks[:marker]) for marker in markers)
+        return read, len(blocks)
+
+    history, lasting = [{"role": "system", "content": "Be brief."}], 0
+    for turn in range(4):
+        noted, steps = {"role": "user", "content": f"note {turn}, prompt"}, []
+        read, size = await blocks_read([*history, noted])
+        assert read == lasting
+        lasting = size - 1
+        for step in range(rounds):
+            steps += [each for each in tool_round(f"call_{turn}_{step}") if each["role"] != "user"]
+            before, (read, size) = size, await blocks_read([*history, noted, *steps])
+            assert read == before
+        history += [{"role": "user", "content": "prompt"}, *steps, {"role": "assistant", "content": "Done."}]
+
+
 async def test_tools_and_images(sent, tools, schema):
     urls = ["data:image/png;base64,AAAA", "https://model.test/a.png"]
     content = [{"type": "image_url", "image_url": {"url": url}} for url in urls]

@@ -287,3 +287,17 @@ async def test_resting_the_mouse_on_a_table_cell_reads_no_markup(server):
         user.app.screen._handle_tooltip_timer(user.app.query("MarkdownTableCellContents").last())
         await user.pilot.pause()
         assert user.app.is_running
+
+
+async def test_the_gateways_live_events_are_shown_and_its_turns_count_as_local(server):
+    write("a.txt", "text")
+    server.script(says("", [("ReadFile", {"path": "a.txt"})]), "Read it.")
+    config = write(".bos/config.toml", f"{CONFIG}[options.flow_awareness]\nenabled = true\n")
+    async with chatting(Workspace.from_file(config)) as user:
+        await user.enters("go")
+        await user.sees("Read it.")
+        await user.enters("/files")
+        await user.sees("from the gateway", "file_tool.action", "path=a.txt")
+        await user.enters("/flow-awareness")
+        await user.sees("max_file_events: 20", "flow_awareness.empty")
+        assert (await user.http.get("/v1/agent-runs")).json()["runs"][0]["surface"] == "tui"

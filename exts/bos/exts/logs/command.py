@@ -12,7 +12,7 @@ import click
 
 from bos.cli import config_option, print_text, run_in_app
 from bos.core import Journal
-from bos.exts.logs.writing import journal_of
+from bos.exts.logs.contract import journal_of
 
 if TYPE_CHECKING:
     from bos.sdk import BosApp

@@ -8,16 +8,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from bos.core import Journal, Services, StoreError, TurnContext, TurnEvent, hookimpl
+from bos.core import Services, StoreError, TurnContext, TurnEvent, hookimpl
+from bos.exts.logs.contract import journal_of
 
-MAX_BYTES = 4 * 2**20
 _MAX_TEXT = 8000
 _NOT_EXTRA = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime"}
 _BOS = logging.getLogger("bos")
-
-
-def journal_of(services: Services) -> Journal:
-    return Journal(services.bos_dir / "logs" / "bos.jsonl", MAX_BYTES)
 
 
 @hookimpl

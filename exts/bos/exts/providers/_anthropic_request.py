@@ -33,9 +33,8 @@ def messages_request(
     system = [block for message in messages[:start] for block in _blocks(message.get("content"))]
     declared = [_tool(tool["function"]) for tool in tools or ()]
     turns = _turns(messages[start:])
-    # The cache is searched only 20 blocks back from a marker, so the previous request's end keeps one too.
-    for blocks in (system or declared, *(turn["content"] for turn in turns[-4:] if turn["role"] == "user")):
-        if blocks:
+    for blocks in (system or declared, *(turns[at]["content"] for at in _cache_points(turns))):
+        if blocks and blocks[-1].get("type") not in THINKING_TYPES:
             blocks[-1] |= _CACHED
     limit = settings.get("max_output_tokens", _MAX_TOKENS)
     return present(
@@ -49,6 +48,18 @@ def messages_request(
         temperature=settings.get("temperature"),
         **_thinking(model, effort, limit),
     )
+
+
+def _cache_points(turns: list[Json]) -> list[int]:
+    """At most three turns to mark. The cache is written only at a marker, and searched only 20 blocks back from one.
+
+    A prompt loses its turn notes when its turn ends, so the reply before it is the last point that is sure to last.
+    """
+    users = [at for at, turn in enumerate(turns) if turn["role"] == "user"]
+    before_prompts = [at - 1 for at in users[1:] if turns[at]["content"][0]["type"] != "tool_result"]
+    if before_prompts[-1:] == [users[-1] - 1]:  # a turn's first request, which reads what the last turn wrote
+        return [*before_prompts[-2:], users[-1]]
+    return [*before_prompts[-1:], *users[-2:]]
 
 
 def _thinking(model: str, effort: str | None, limit: int) -> Json:

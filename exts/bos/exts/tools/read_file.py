@@ -2,6 +2,7 @@
 
 from bos.core import Setting, ToolContext, ep_tool, run_in_thread
 from bos.exts.tools.access import admit, policy_of
+from bos.exts.tools.events import reported
 from bos.exts.tools.reading import read_page
 from bos.exts.tools.seen import mark_seen
 from bos.exts.tools.versions import version_at
@@ -25,9 +26,8 @@ async def read_file(
         limit: Most lines to return.
         byte_offset: Bytes to skip.
     """
-    real = await admit(context, policy_of(context), path)
 
-    def read() -> tuple[str | None, str]:
+    def read(real: str) -> tuple[str | None, str]:
         version = version_at(real)  # first, so that a change during the read counts as a later one
         return version, read_page(
             real,
@@ -39,7 +39,9 @@ async def read_file(
             secrets=context.services.secrets,
         )
 
-    version, page = await run_in_thread(read)
+    with reported(context, path):
+        real = await admit(context, policy_of(context), path)
+        version, page = await run_in_thread(read, real)
     if version:
         await mark_seen(context, real, version)
     return page

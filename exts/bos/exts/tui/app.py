@@ -105,7 +105,8 @@ class ChatApp(App[None]):
                 await asyncio.wait_for(self.online.wait(), _CONNECT_SECONDS)
             except TimeoutError:
                 raise BosError("The message was not sent: the gateway is away. See: boscli gateway status") from None
-            await self.request("POST", path, {"text": text, "actor": actor, "mode": mode, "wait": False})
+            message = {"text": text, "actor": actor, "mode": mode, "wait": False, "surface": "tui"}
+            await self.request("POST", path, message)
         self.transcript.anchor()
 
     async def choose(self, title: str, choices: Mapping[str, str]) -> str | None:

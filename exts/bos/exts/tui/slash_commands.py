@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from bos.exts.tui.app import ChatApp
 
 _KEYS = """\
-Enter         Send
-Ctrl+J        Start a new line
-Up, Down      Go through earlier messages
-Tab           Complete an @actor or a /command
-Esc           Interrupt the turn
-PgUp, PgDn    Scroll; at the top, load older turns
-Ctrl+O        Unfold or fold all tool calls; a click does one
-Ctrl+Q        Quit"""
+Enter           Send
+Ctrl+J          Start a new line
+Up, Down        Go through earlier messages
+Tab             Complete an @actor or a /command
+Esc             Interrupt the turn
+PgUp, PgDn      Scroll; at the top, load older turns
+Ctrl+O          Unfold or fold all tool calls; a click does one
+Ctrl+Q          Quit"""
 
 
 def _app(tui: Tui) -> "ChatApp":
@@ -29,7 +29,7 @@ def _app(tui: Tui) -> "ChatApp":
 @pep_tui_command(name="help")
 def show_help(tui: Tui, argument: str) -> None:
     """List the commands and keys."""
-    tui.say("\n".join([*(f"{name:<13} {text}" for name, text in _app(tui).slash_commands.items()), "", _KEYS]))
+    tui.say("\n".join([*(f"{name:<15} {text}" for name, text in _app(tui).slash_commands.items()), "", _KEYS]))
 
 
 @pep_tui_command
