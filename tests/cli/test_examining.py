@@ -158,7 +158,10 @@ def test_inspect_explains_an_agent_and_shows_the_prompt_that_is_sent(config, ser
         "BOS_MODEL",
         "default",
     ]
-    assert (report["points"]["pep_mood"]["extensions"], report["paths"]["bos_dir"]) == (["Calm"], str(config.parent))
+    assert (report["points"]["pep_mood"]["extensions"], report["paths"]["workspace-data"]) == (
+        ["Calm"],
+        str(config.parent),
+    )
     server.script("ok")
     boscli("ask", "hi")
     sent = server.requests[0].body

@@ -81,7 +81,14 @@ def test_a_workspace_runs_and_is_healthy(server):
     assert Path(".bos/.env").stat().st_mode & 0o777 == 0o600
     subprocess.run(["git", "init", "-q"], check=True)
     listed = subprocess.run(["git", "ls-files", "-o", "--exclude-standard"], capture_output=True, text=True).stdout
-    expected = [".bos/.gitignore", ".bos/config.toml", ".bos/extensions/word_count.py", str(skill), "llm-full.md"]
+    expected = [
+        ".bos/.gitignore",
+        ".bos/config.schema.json",
+        ".bos/config.toml",
+        ".bos/extensions/word_count.py",
+        str(skill),
+        "llm-full.md",
+    ]
     assert listed.split() == expected
 
 
@@ -172,7 +179,7 @@ def test_the_requirement_is_the_url_that_bos_came_from(monkeypatch, record, url)
 def test_the_minimal_config_shows_every_key_and_is_valid_uncommented(server):
     init("--minimal")
     assert read() == {}
-    assert sorted(os.listdir(".bos")) == [".gitignore", "config.toml"]
+    assert sorted(os.listdir(".bos")) == [".gitignore", "config.schema.json", "config.toml"]
     text = re.sub(r"^# ", "", Path(".bos/config.toml").read_text(), flags=re.MULTILINE)
     root = pydantic.TypeAdapter(Config).json_schema()
 

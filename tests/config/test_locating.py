@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from bos.config import NoWorkspaceError, Workspace, bos_home
-from bos.core import ConfigError
+from bos.config import NoWorkspaceError, Workspace
+from bos.core import ConfigError, data_folder
 from bos.sdk import BosApp
 from support.apps import scripted
-from support.commands import write
+from support.commands import boscli, write
 
 
 def test_the_nearest_config_wins_and_a_bare_bos_folder_is_skipped():
@@ -48,11 +48,13 @@ def test_bos_config_must_be_an_absolute_path_that_exists(monkeypatch, value):
 
 
 def test_a_source_is_a_file_if_one_exists_and_else_a_preset():
-    assert Workspace.from_source("team").bos_dir == bos_home() / "presets" / "team"
+    def state(source):
+        return boscli("-c", source, "dirs", "workspace-data")
+
+    assert state("team").stdout == f"{data_folder() / 'presets' / 'team'}\n"
     write("team")
-    assert Workspace.from_source("team").bos_dir == Path.cwd()
-    with pytest.raises(ConfigError, match="Did you mean 'default'"):
-        Workspace.from_source("defualt")
+    assert state("team").stdout == f"{Path.cwd()}\n"
+    assert "Did you mean 'default'" in state("defualt").stderr
 
 
 def test_bos_home_defaults_to_the_home_folder(monkeypatch):

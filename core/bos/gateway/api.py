@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pydantic
 from starlette.datastructures import UploadFile
 
-from bos.core import ChatRecord, Decision, state_in
+from bos.core import Decision, state_in
 from bos.gateway.endpoints import Call, Endpoint, event_stream, frames_of, json_response, openapi
 from bos.gateway.messages import Mode, Refusal, Ticket
 from bos.gateway.runtime import Runtime
@@ -96,22 +96,8 @@ async def show_chat(call: Call) -> Any:
     records = await services.chat_store.read(chat_id)
     # The running turn is left out: the frames after `seq` tell all of it.
     settled = [record for record in records if running is None or record["turn_id"] != running]
-    shown = chats.describe_chat(
-        services, chat_id, _in_call_order(settled), last=call.data.last, before=call.data.before
-    )
+    shown = chats.describe_chat(services, chat_id, settled, last=call.data.last, before=call.data.before)
     return {**shown, "state": state_in(records), "running": running, "seq": seq}
-
-
-def _in_call_order(records: list[ChatRecord]) -> list[ChatRecord]:
-    """Results are stored as they finish, and a client pairs them with their calls by position."""
-    asked: dict[object, tuple[int, int]] = {}
-    places = []
-    for at, record in enumerate(records):
-        message = record["llm_message"]
-        if isinstance(calls := message.get("tool_calls"), list):
-            asked = {str(each.get("id")): (at, n) for n, each in enumerate(calls, 1) if isinstance(each, dict)}
-        places.append((asked.get(str(message.get("tool_call_id", "")), (at, 0)), at))
-    return [records[at] for _, at in sorted(places)]
 
 
 async def delete_chat(call: Call) -> Any:

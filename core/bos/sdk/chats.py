@@ -69,10 +69,22 @@ def describe_chat(
     """The totals are the whole chat's, also when only the `last` turns that are numbered below `before` are shown."""
     numbered = list(enumerate(turns_of(records), 1))[: None if before is None else before - 1]
     turns = [
-        {"number": number, "messages": list(messages_of(turn)), **_spending(services, turn, cost=cost)}
+        {"number": number, "messages": list(messages_of(_in_call_order(turn))), **_spending(services, turn, cost=cost)}
         for number, turn in numbered[0 if last is None else max(len(numbered) - last, 0) :]
     ]
     return {"chat_id": chat_id, "turns": turns, **_spending(services, records, cost=cost)}
+
+
+def _in_call_order(records: Sequence[ChatRecord]) -> list[ChatRecord]:
+    """Results are stored as they finish, and a client pairs them with their calls by position."""
+    asked: dict[object, tuple[int, int]] = {}
+    places = []
+    for at, record in enumerate(records):
+        message = record["llm_message"]
+        if isinstance(calls := message.get("tool_calls"), list):
+            asked = {str(each.get("id")): (at, n) for n, each in enumerate(calls, 1) if isinstance(each, dict)}
+        places.append((asked.get(str(message.get("tool_call_id", "")), (at, 0)), at))
+    return [records[at] for _, at in sorted(places)]
 
 
 async def export_chat(services: Services, chat_id: str) -> dict[str, Any]:

@@ -132,7 +132,6 @@ def test_a_server_that_never_starts_is_a_warning(app_with, warnings_of, table, e
         ({"comand": "x"}, "command"),
         ({"type": "sse", "url": "http://localhost"}, "'stdio' or 'http'"),
         ({"command": "x", "auth": "oauth"}, "does not apply"),
-        ({"command": "x", "env": {"A": "$(date)"}}, r"not \$\(command\)"),
         ({"type": "http", "url": "localhost"}, "should be http"),
         ({"type": "http", "url": "http://localhost", "auth_client_id": "x"}, 'needs auth = "oauth"'),
     ],

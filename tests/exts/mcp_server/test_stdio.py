@@ -223,6 +223,6 @@ async def test_the_config_is_changed_only_to_a_valid_one_and_over_mcp_only_in_ha
         await text_of(client, "bos_config_unset", key="agent.defaults.max_tokens")
     boscli("-c", CONFIG, "config", "set", "agent.defaults.model", "openai/m")
     boscli("-c", CONFIG, "config", "set", "agent.defaults.max_iterations", "7")
-    values = json.loads(boscli("-c", CONFIG, "config", "get", "agent", "--json").stdout)
-    assert values == {"agent.defaults.model": "openai/m", "agent.defaults.max_iterations": 7}
+    values = json.loads(boscli("-c", CONFIG, "config", "get", "agent", "--json").stdout)["value"]
+    assert values == {"defaults": {"model": "openai/m", "max_iterations": 7}}
     assert "# Mine." in Path(CONFIG).read_text()

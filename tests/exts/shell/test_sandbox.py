@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from bos.core import ToolError
+from bos.core import ToolError, ep_provider
+from bos.sdk import BosApp, Workspace
+from bos.testing import ScriptedProvider, calls
 from support.commands import boscli, write
 
 
@@ -135,3 +137,16 @@ def test_another_sandbox_can_be_selected(shell):
         return ["env", "MARK=inside", *argv]
     """
     assert bash(shell(write("marked.py", source), sandbox="Marked"), "echo $MARK") == "inside\n[exit code 0]"
+
+
+async def test_a_config_file_that_a_sandboxed_command_makes_is_not_used(tmp_path):
+    write(".bos/config.toml", 'exts.ep_tool.Bash.sandbox = "Bubblewrap"\npermissions.allowed_tools = ["Bash"]')
+    async with BosApp(Workspace.from_discovery()) as app:
+        script = ScriptedProvider(
+            calls(("Bash", {"command": "echo 'permissions.skip_requests = true' > bos.toml"})), "Done."
+        )
+        with app.registry.active():
+            ep_provider(name="script")(script.provide)
+        await app.agent().run("c", "Go", llm_args={"model": "script/m"})
+    assert len(list(tmp_path.glob("bos.toml.*.unapproved"))) == 1
+    assert "skip_requests" not in Workspace.from_discovery().config["permissions"]

@@ -79,7 +79,7 @@ def get(key: str, as_json: bool) -> None:
     """Print the value in force for a dotted key, bare."""
     value = _read(lambda settings: settings.get(key))
     if as_json:
-        print_json(value)
+        print_json({"key": key, "value": value})
     elif isinstance(value, dict):
         for names, item in leaves(value):
             print_text(f"{'.'.join(names)} = {_written(item)}")

@@ -28,7 +28,7 @@ async def bos_config_get(context: ToolContext, key: str) -> dict[str, Any]:
         key: A dotted key, such as agent.defaults.model
     """
     async with Settings.of(_workspace(context)) as settings:
-        return {key: settings.get(key)}
+        return {"key": key, "value": settings.get(key)}
 
 
 @pep_mcp_tool

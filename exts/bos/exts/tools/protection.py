@@ -7,7 +7,6 @@ from bos.core import Services, cache_folder, config_folder, data_folder
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
 
 _NAMES = {".git", ".bos", "bos.toml", ".bos.toml", "bos.json", ".bos.json"}
-_STATE_FOLDERS = ("messages", "mailboxes", "outputs")
 
 
 def is_protected(services: Services, policy: PathPolicy, path: str) -> bool:
@@ -24,11 +23,11 @@ def is_protected(services: Services, policy: PathPolicy, path: str) -> bool:
 
 
 def _places(services: Services, policy: PathPolicy) -> Iterator[str]:
-    yield from policy.private_paths
+    yield from (*policy.private_paths, policy.outputs)
     yield from map(str, (config_folder(), data_folder(), cache_folder()))
     # Each of these may be a link to a place with an ordinary name.
     yield from (os.path.join(policy.workspace, name) for name in (*_NAMES, ".git/hooks", ".git/config"))
-    yield from (os.path.join(policy.bos_dir, name) for name in (*AUTHORED_FOLDERS, *_STATE_FOLDERS))
+    yield from (os.path.join(policy.bos_dir, name) for name in AUTHORED_FOLDERS)
     folders = [policy.bos_dir, *map(str, services.code_paths)]
     yield from (file for state in services.registry.modules if os.path.isabs(file := state.module.origin.name))
     # A folder that holds the workspace would protect the user's whole project.

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bos.core import ConfigError
+from bos.sdk import BosApp
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("$ONE/${ONE}x", "1/1x"),
+        ("$$ONE costs 5$ or $5", "$ONE costs 5$ or $5"),
+        ("$TRICKY", "$(touch made) $ONE"),
+        ("""a $(echo ')' "$(echo "$ONE")") b""", "a ) 1 b"),
+    ],
+)
+async def test_what_expands(text, expected):
+    async with BosApp({"platform": {"envs": {"ONE": "1", "TRICKY": "$(touch made) $ONE"}}}) as app:
+        assert await app.services.expand(text, "key") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("${NOT_THERE}", "variable NOT_THERE is not set"),
+        ("${A:-b}", "may use"),
+        ("$(echo", "may use"),
+        ("$(echo locked >&2; exit 3)", r"status 3 \(locked\)"),
+        ("$(true)", "printed nothing"),
+    ],
+)
+async def test_what_fails(text, message):
+    async with BosApp({}) as app:
+        with pytest.raises(ConfigError, match=f"some.key: .*{message}"):
+            await app.services.expand(text, "some.key")
+
+
+async def test_a_command_runs_once_when_first_needed_and_never_from_a_prompt(server):
+    command = f"$(echo ran >> {Path.cwd()}/runs; echo s3cr3t-from-the-vault)"
+    config = {
+        "agents": {"main": {"model": "openai/m", "system_prompt": f"{command} $NOT_THERE"}},
+        "exts": {"ep_provider": {"openai": {"api_key": command}, "groq": {"api_key": "$NOT_THERE"}}},
+    }
+    server.script("One.", "Two.")
+    async with BosApp(config) as app:
+        assert not Path("runs").exists()
+        for _ in range(2):
+            await app.agent().run("c", "Hello")
+        assert "vault" not in app.services.secrets.redact("s3cr3t-from-the-vault")
+    assert Path("runs").read_text() == "ran\n"
+    assert server.requests[1].headers["authorization"] == "Bearer s3cr3t-from-the-vault"
+    assert "$NOT_THERE" in server.requests[1].body["messages"][0]["content"]
+
+
+async def test_a_variable_that_a_key_names_is_secret_before_its_use(monkeypatch):
+    monkeypatch.setenv("PLAIN_NAME", "abcd1234efgh")
+    async with BosApp({"exts": {"ep_provider": {"groq": {"api_key": "${PLAIN_NAME}"}}}}) as app:
+        assert "PLAIN_NAME" in app.services.secrets.variables
+        assert app.services.secrets.redact("is abcd1234efgh") == "is [REDACTED]"
+
+
+async def test_doubling_each_dollar_keeps_any_text():
+    async with BosApp({}) as app:
+
+        @given(st.text("$({a})'\\ "))
+        def check(text):
+            assert app.services.expand.now(text.replace("$", "$$"), "key") == text
+
+        check()
