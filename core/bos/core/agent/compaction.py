@@ -1,12 +1,15 @@
 """Replaces a long chat's context with a summary. It runs between rounds only, and the store keeps the original."""
 
-from bos.core.agent.assembly import estimate_tokens
+import sys
+
+from bos.core.agent.assembly import estimate_tokens, note_tokens
 from bos.core.agent.equipment import Equipment
 from bos.core.agent.history import History
 from bos.core.contexts import TurnContext
 from bos.core.errors import AbortTurn, BosError, ProviderError
 from bos.core.extensions.registry import blaming
 from bos.core.llm import Message
+from bos.core.models.window import TooLongForFallback
 from bos.core.text import clean_text
 
 _SMALLEST_BUDGET = 1000
@@ -21,15 +24,23 @@ class Compactor:
         self._has_failed = False
 
     async def keep_within_budget(self) -> bool:
-        context, limit = self._context, self._context.spec.max_tokens
+        context = self._context
+        limit = context.services.llm.chat_budget(context)
         if context.tokens <= limit or self._has_failed:
             return False
-        context.tokens = estimate_tokens(context.messages)  # an interceptor may have trimmed them
-        return context.tokens > limit and await self._compact(f"has outgrown max_tokens ({limit})", limit)
+        # An interceptor may have trimmed them.
+        context.tokens = estimate_tokens(context.messages) + note_tokens(context.notes)
+        bound = (
+            f"max_tokens ({limit})" if limit == context.spec.max_tokens else f"the context window of {context.model}"
+        )
+        return context.tokens > limit and await self._compact(f"has outgrown {bound}", limit)
 
     async def after_overflow(self) -> bool:
+        """Call it while handling the error."""
         context = self._context
-        budget = min(estimate_tokens(context.messages) // 2, context.spec.max_tokens)
+        if isinstance(error := sys.exception(), TooLongForFallback):
+            context.model = error.model  # the one that failed could not write the summary either
+        budget = min(estimate_tokens(context.messages) // 2, context.services.llm.chat_budget(context))
         return await self._compact("does not fit in the model's context", budget)
 
     async def _compact(self, why: str, budget: int) -> bool:

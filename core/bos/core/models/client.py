@@ -6,24 +6,33 @@ import inspect
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bos.core.errors import BosError, ConfigError, ExtensionError, ProviderError, describe_exception, did_you_mean
 from bos.core.extensions.modules import Extension
 from bos.core.extensions.registry import Registry, resolved
 from bos.core.extensions.settings import settings_of
+from bos.core.extensions.signatures import signature_of
 from bos.core.llm import CallStarted, LLMResponse, Message, Notice, Reasoning, ToolCallRequest
+from bos.core.models.catalog import Catalog
 from bos.core.models.progress import Report, StreamedText
 from bos.core.models.provenance import for_model
 from bos.core.models.routing import Route, default_model, route
+from bos.core.models.settings import answer_limit, arguments, check_profile
+from bos.core.models.window import TooLongForFallback, request_tokens, room_for_answer
 from bos.core.spending import Request, current_spending
 from bos.core.text import clean_json, clean_text
 from bos.core.threads import run_in_thread
+
+if TYPE_CHECKING:
+    from bos.core.contexts import TurnContext
 
 MAX_RETRIES = 3
 STALL_TIMEOUT = 300.0
 _FIRST_BACKOFF = 0.5
 _LONGEST_WAIT = 60.0
+_USABLE = 0.85  # of a window: code takes more tokens than the estimate says
+_SMALLEST_CHAT_BUDGET = 256
 
 
 class _Listener:
@@ -43,15 +52,44 @@ class LLMClient:
         self._registry = registry
         self._env = env
         self._checked: set[object] = set()
+        self.catalog = Catalog()
 
     def resolve_model(self, model: str | None) -> str:
-        """`model`, or the default. Raises `ConfigError` if there is none, or no provider serves it."""
+        """`model` or the default, never as an alias. Raises `ConfigError` if there is none, or nothing serves it."""
         model = model or default_model(self._registry, self._env)
-        self.provider_of(model)
-        return model
+        self.route(model)
+        return self.catalog.aliases.get(model.strip(), model)
+
+    def route(self, model: str) -> Route:
+        return route(self._registry, model, self.catalog)
 
     def provider_of(self, model: str) -> Extension:
-        return route(self._registry, model).provider
+        return self.route(model).provider
+
+    def check_settings(self, model: str) -> None:
+        """Raise `ConfigError` if nothing serves the model, or its profile does not suit its provider."""
+        if (to := self.route(model)).profile:
+            check_profile(self._registry, to.profile, signature_of(to.provider.load().target))
+
+    def prompt_limit(self, model: str) -> int | None:
+        """The estimated tokens that a whole request may have, if the model's context window is known."""
+        if not (self.catalog.limits and (window := (to := self.route(model)).limits.context_window)):
+            return None
+        answer = room_for_answer(window, answer_limit(self._registry, to))
+        return int((window - answer) * _USABLE)
+
+    def chat_budget(self, turn: "TurnContext") -> int:
+        """The tokens that a turn's messages may have: `max_tokens`, or what its model's context window leaves."""
+        if (limit := self.prompt_limit(turn.model)) is None:
+            return turn.spec.max_tokens
+        left = limit - request_tokens([{"content": turn.system_prompt}], turn.tools)
+        if left < _SMALLEST_CHAT_BUDGET:
+            self._registry.warn(
+                f"The system prompt and tools of {turn.agent_name} leave no room for a chat in the context_window of "
+                f"{turn.model}. Give the agent fewer tools, or use a larger window.",
+                fault=False,
+            )
+        return min(turn.spec.max_tokens, max(left, _SMALLEST_CHAT_BUDGET))
 
     def check_arguments(self, model: str, names: Iterable[str]) -> None:
         """Raise `ConfigError` for a caller's own argument that the model's provider would not get."""
@@ -77,11 +115,12 @@ class LLMClient:
     ) -> LLMResponse:
         """Return a whole reply, or raise `ProviderError`. A provider is given those `options` that it takes."""
         listener = _Listener(report)
-        name, *others = model or default_model(self._registry, self._env), *fallback_models
+        names = model or default_model(self._registry, self._env), *fallback_models
+        name, *others = dict.fromkeys(self.catalog.aliases.get(each.strip(), each) for each in names)
         retries = 0
         while True:
             try:
-                response = await self._attempt(route(self._registry, name), messages, options, stall_timeout, listener)
+                response = await self._attempt(self.route(name), messages, options, stall_timeout, listener)
                 if spending := current_spending.get():
                     spending.add(Request(response.model or name, response.usage))
                 return response
@@ -94,7 +133,13 @@ class LLMClient:
                     listener.retry(f"{error} Retry {retries} of {max_retries} in {wait:.1f} s.")
                     await asyncio.sleep(wait)
                 elif others:
-                    name, retries = others.pop(0), 0
+                    fitting = [each for each in others if self._fits(each, messages, options.get("tools"))]
+                    if not fitting:
+                        listener.retry(f"{error} Falling back to {others[0]}.")
+                        listener.text.finish("")  # the next request has a listener of its own
+                        raise TooLongForFallback(error, others[0]) from error
+                    name, retries = fitting[0], 0
+                    others.remove(name)
                     listener.retry(f"{error} Falling back to {name}.")
                 else:
                     if error.retryable:
@@ -102,20 +147,26 @@ class LLMClient:
                         error.args = (f"{error} Try again {when}, or set `fallback_models`.",)
                     raise
 
+    def _fits(self, model: str, messages: Sequence[Message], tools: Any) -> bool:
+        """Some servers cut a prompt that is too long, and do not say so."""
+        limit = self.prompt_limit(model)
+        return limit is None or request_tokens(messages, tools) <= limit
+
     async def _attempt(
         self, to: Route, messages: Sequence[Message], options: dict[str, Any], stall_timeout: float, listener: _Listener
     ) -> LLMResponse:
-        declaration, signature, configured = self._registry.bind(to.provider)
+        declaration, signature, _ = self._registry.bind(to.provider)
+        settings = await arguments(self._registry, to)
         offered = {**options, "messages": for_model(messages, to.identity), "model": to.model}
         kwargs = {name: value for name, value in offered.items() if value is not None and signature.accepts(name)}
         if offered.get("tools") and "tools" not in kwargs:
             self._registry.warn(f"{to.provider} has no `tools` parameter, so its models cannot call tools.")
         if to.provider not in self._checked:
-            self._registry.require_settings(to.provider, kwargs)
+            self._registry.require_settings(to.provider, {*kwargs, *settings})
             self._checked.add(to.provider)
         try:
             async with asyncio.timeout(stall_timeout) as stall:
-                response = await _read(declaration.target, {**configured, **kwargs}, listener, stall, stall_timeout)
+                response = await _read(declaration.target, {**settings, **kwargs}, listener, stall, stall_timeout)
         except BosError:
             raise
         except (Exception, SystemExit) as error:

@@ -27,6 +27,8 @@ class LLMConsolidator:
         if max_tokens < _MIN_TOKENS:
             raise ConfigError(f"max_tokens = {max_tokens} leaves no room for a summary. Set {_MIN_TOKENS} or more.")
         model = self._model or model
+        if window := self._services.llm.prompt_limit(model):
+            max_tokens = min(max_tokens, max(window, _MIN_TOKENS))
         budget = max_tokens * _CHARACTERS_PER_TOKEN
         limit = min(budget // 8, _MAX_SUMMARY_CHARACTERS)
         instructions = _INSTRUCTIONS.format(words=limit // 8)

@@ -18,7 +18,7 @@ from bos.core import (
 SECTION = "options.pruning"
 _KEPT_CHARACTERS = 300
 _NOTE = "\n[The rest of this old result is left out to save room. Read or search again if you need it.]"
-# As shares of `max_tokens`. Each trim costs the provider's prompt cache, so it must free a fair amount.
+# As shares of the chat's budget. Each trim costs the provider's prompt cache, so it must free a fair amount.
 _RECENT = 0.2
 _WORTHWHILE = 0.1
 
@@ -52,7 +52,7 @@ class Pruning(HarnessPlugin, AgentPlugin):
         return [self] if self._enabled else []
 
     async def intercept(self, stage: Stage, context: TurnContext) -> None:
-        budget = context.spec.max_tokens
+        budget = context.services.llm.chat_budget(context)
         if context.tokens < budget * self._start:
             return
         calls = (call for message in context.messages for call in message.get("tool_calls") or ())

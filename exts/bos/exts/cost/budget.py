@@ -75,7 +75,7 @@ class SessionBudget(HarnessPlugin, AgentPlugin):
         root = context.root
         tally = self._tally(root)
         if _DOLLARS in self._ceilings:  # before anything is spent on a model that could not be counted
-            self._price(Request(_full_name(context), {"prompt_tokens": 1}))
+            self._price(Request(context.services.llm.route(context.model).identity, {"prompt_tokens": 1}))
         notices = {}
         for key, ceiling in self._ceilings.items():
             used = tally.used[key]
@@ -120,12 +120,3 @@ class SessionBudget(HarnessPlugin, AgentPlugin):
                 "Give it a price with a bos_price hook, or remove that ceiling."
             )
         return price
-
-
-def _full_name(context: TurnContext) -> str:
-    """The model as its request will be recorded."""
-    provider = context.services.llm.provider_of(context.model).name
-    prefix, _, name = context.model.strip().partition("/")
-    if prefix.lower() != provider.lower():  # a catch-all serves it
-        return f"{provider}/{context.model}"
-    return f"{provider}/{name or context.services.registry.tables['ep_provider'][provider]['model']}"

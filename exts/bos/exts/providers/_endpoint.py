@@ -3,12 +3,12 @@
 import functools
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
 from typing_extensions import TypedDict
 
-from bos.core import ConfigError, ProviderError, Services
+from bos.core import ConfigError, Extension, ProviderError, Services
 
 SECRET_NAME = re.compile("key|auth|token$|secret|password|cookie", re.IGNORECASE)
 
@@ -25,6 +25,15 @@ class Settings(TypedDict, total=False):
     max_output_tokens: int
 
 
+class Profile(TypedDict):
+    """The `[providers.<id>]` table that a request comes through. The kernel adds it to the settings."""
+
+    name: str
+    key: str
+    settings: dict[str, Any]
+    inherits: bool
+
+
 class Vendor(NamedTuple):
     name: str
     base_url: str
@@ -35,7 +44,14 @@ class Vendor(NamedTuple):
 
     def registration(self) -> dict[str, Any]:
         """What `ep_provider` is told, so that `init` and `doctor` can learn of keys without importing a provider."""
-        return {**self._asdict(), "yields_to": "litellm"}
+        return {**self._asdict(), "yields_to": "litellm", "takes_profile": True}
+
+    @classmethod
+    def of(cls, provider: Extension) -> "Vendor | None":
+        """None unless the provider is a native one."""
+        if not provider.metadata.keys() >= set(cls._fields[1:]):
+            return None
+        return cls(provider.name, *(provider.metadata[field] for field in cls._fields[1:]))
 
 
 class Address(NamedTuple):
@@ -60,8 +76,11 @@ class Endpoint:
     def url(self, path: str) -> str:
         return f"{self.address.base}{path}{self.address.query}"
 
-    @property
-    def table(self) -> str:
+    def table(self, setting: str) -> str:
+        """Where the config has, or should have, a setting."""
+        profile = _profile_in(self.settings)
+        if profile and (setting in profile["settings"] or not profile["inherits"]):
+            return f"[{profile['key']}]"
         return f"[exts.ep_provider.{self.vendor.name}]"
 
     @property
@@ -70,15 +89,20 @@ class Endpoint:
 
     @property
     def key_advice(self) -> str:
-        if self.settings.get("api_key"):
-            return f"Check api_key in {self.table}, which is used instead of {self.key_variable}."
+        profile = _profile_in(self.settings)
+        if profile and (written := re.fullmatch(r"\$\{?(\w+)\}?", profile["settings"].get("api_key", ""))):
+            return f"Check the key in {written[1]}."
+        if not self.key_variable:
+            return f"{'Check' if self.key else 'Set'} api_key in {self.table('api_key')}."
+        if "api_key" in self.settings:
+            return f"Check api_key in {self.table('api_key')}, which is used instead of {self.key_variable}."
         return f"Check the key in {self.key_variable}." if self.key else f"Set {self.key_variable} to your API key."
 
     @property
     def url_advice(self) -> str:
-        if self.vendor.url_variable and not self.settings.get("base_url"):
+        if self.vendor.url_variable and "base_url" not in self.settings:
             return f"Check {self.vendor.url_variable}."
-        return f"Check base_url in {self.table}."
+        return f"Check base_url in {self.table('base_url')}."
 
     @property
     def secrets(self) -> list[str]:
@@ -88,17 +112,21 @@ class Endpoint:
 
 
 def locate(vendor: Vendor, services: Services, settings: Settings) -> Endpoint:
-    base_url = settings.get("base_url") or (vendor.url_variable and services.env.get(vendor.url_variable))
-    address = _parse(base_url or vendor.base_url)
-    official = _parse(vendor.base_url)
+    if (profile := _profile_in(settings)) and not profile["inherits"]:  # the vendor's variables are not its own
+        vendor = vendor._replace(name=profile["name"], key_variable="", url_variable=None)
+    base_url = vendor.url_variable and services.env.get(vendor.url_variable)
+    # A variable that turns out empty must not send the key elsewhere, nor bring in another key.
+    address = parse_address(settings.get("base_url", base_url or vendor.base_url))
+    official = parse_address(vendor.base_url)
     assert official
     endpoint = Endpoint(vendor, address or official, (address or official).origin != official.origin, "", settings)
     if address is None:
         raise ConfigError(f"The base URL for {vendor.name} is not an http:// or https:// URL. {endpoint.url_advice}")
 
     if not re.fullmatch(r"\w{1,64}", settings.get("api_key_env") or "NAME"):  # perhaps a key, so it is not shown
-        raise ConfigError(f"api_key_env in {endpoint.table} takes the name of a variable. For the key, use api_key.")
-    endpoint.key = (settings.get("api_key") or services.env.get(endpoint.key_variable) or "").strip()
+        table = endpoint.table("api_key_env")
+        raise ConfigError(f"api_key_env in {table} takes the name of a variable. For the key, use api_key.")
+    endpoint.key = settings.get("api_key", services.env.get(endpoint.key_variable, "")).strip()
     if not endpoint.key and (settings.get("api_key_env") or (vendor.needs_key and not endpoint.is_custom)):
         raise ProviderError(f"There is no API key for {vendor.name}. {endpoint.key_advice}")
     if not (endpoint.key.isascii() and endpoint.key.isprintable()):
@@ -106,8 +134,12 @@ def locate(vendor: Vendor, services: Services, settings: Settings) -> Endpoint:
     return endpoint
 
 
+def _profile_in(settings: Settings) -> Profile | None:
+    return cast("Profile | None", settings.get("profile"))  # not a key of `Settings`, so that no config can set it
+
+
 @functools.lru_cache(maxsize=64)
-def _parse(url: str) -> Address | None:
+def parse_address(url: str) -> Address | None:
     try:
         parts = urlsplit(url.strip())
         _ = parts.port  # raises if it is not a port

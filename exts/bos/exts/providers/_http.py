@@ -62,7 +62,7 @@ class Body:
         if self._size > MAX_REPLY_BYTES:
             self._failure = ProviderError(
                 f"The reply from {endpoint.address.origin} is larger than {MAX_REPLY_BYTES // 2**20} MiB. "
-                f"Set max_output_tokens in {endpoint.table}."
+                f"Set max_output_tokens in {endpoint.table('max_output_tokens')}."
             )
         elif error:
             self._failure = _broken(endpoint, *error.args)
@@ -101,10 +101,10 @@ class _Client(contextlib.AbstractAsyncContextManager["_Client"]):
 
 
 @contextlib.asynccontextmanager
-async def post(
-    services: Services, endpoint: Endpoint, path: str, headers: dict[str, str], content: bytes
+async def send(
+    services: Services, endpoint: Endpoint, path: str, headers: dict[str, str], content: bytes | None
 ) -> AsyncIterator[Body]:
-    """Send a request. Leaving the block before the end of the body closes the connection."""
+    """POST `content`, or GET if there is none. Leaving the block before the end of the body closes the connection."""
     address, url = endpoint.address, endpoint.url(path)
     lines = [f"{name}: {value}" for name, value in headers.items()]
     if not (url.isprintable() and all(map(_HEADER.fullmatch, lines))):
@@ -113,7 +113,10 @@ async def post(
     handle, body = client.take_handle(), Body(endpoint)
     handle.setopt(pycurl.URL, url.encode())
     handle.setopt(pycurl.HTTPHEADER, [*lines, "Expect:"])  # else a large request first waits for leave to be sent
-    handle.setopt(pycurl.POSTFIELDS, content)
+    if content is None:
+        handle.setopt(pycurl.HTTPGET, True)
+    else:
+        handle.setopt(pycurl.POSTFIELDS, content)
     handle.setopt(pycurl.HEADERFUNCTION, body.header_lines.append)
     handle.setopt(pycurl.WRITEFUNCTION, body.receive)
     transfer = client.transfers.add_handle(handle)
@@ -139,7 +142,7 @@ async def _start_of(body: Body) -> bytes:
 def _invalid(endpoint: Endpoint) -> ConfigError:
     return ConfigError(
         f"The base URL or a header for {endpoint.vendor.name} is not valid HTTP. {endpoint.url_advice} "
-        f"Check extra_headers in {endpoint.table}."
+        f"Check extra_headers in {endpoint.table('extra_headers')}."
     )
 
 

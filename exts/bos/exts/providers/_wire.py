@@ -11,7 +11,7 @@ import orjson
 from bos.core import CallStarted, LLMResponse, ProviderError, Reasoning, Services, Usage, merge_tables
 from bos.exts.providers._endpoint import Endpoint
 from bos.exts.providers._failures import StreamFailure, excerpt, interruption
-from bos.exts.providers._http import Body, post
+from bos.exts.providers._http import Body, send
 from bos.exts.providers._sse import EventReader
 
 Json: TypeAlias = dict[str, Any]
@@ -58,7 +58,7 @@ async def exchange(
 
     reader = EventReader()
     unframed: list[bytes] | None = []  # the body so far, while it holds no event
-    async with post(services, endpoint, path, headers, content) as body:
+    async with send(services, endpoint, path, headers, content) as body:
         while not reply.closed:
             chunk = await body.read()
             events = reader.end() if chunk is None else reader.feed(chunk)

@@ -15,7 +15,7 @@ _VENDOR = Vendor(
 _BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
 
-@ep_provider(description="Anthropic, through Messages.", **_VENDOR.registration())
+@ep_provider(description="Anthropic, through Messages.", needs_output_limit=True, **_VENDOR.registration())
 async def anthropic(
     messages: list[Message],
     model: str,

@@ -103,6 +103,7 @@ async def _library() -> Any:
 
 def _why_here(model: str, services: Services) -> str:
     names = [name for name in services.registry.names("ep_provider") if name != "litellm"]
+    names += services.llm.catalog.profiles
     prefix, slash, _ = model.partition("/")
     if not slash:
         return f"The model {model!r} has no provider prefix. Write it as <provider>/{model}.{did_you_mean('', names)}"

@@ -6,11 +6,13 @@ import os
 import signal
 import subprocess
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from bos.core import ProviderError
+from bos.sdk import BosApp
 from support.commands import BOSCLI, boscli, write
 
 pytest.importorskip("xllamacpp", reason="the local extra is not installed")
@@ -86,6 +88,21 @@ async def test_a_tool_round_trip(model_file, provider, path):
             """,
         )
         assert_read_the_file(await asyncio.to_thread(boscli, "-c", config, "ask", QUESTION, timeout=300))
+
+
+async def test_discovery_gives_a_config_that_works(model_file):
+    async with serve(model_file, context_size=2048, threads=1, batch_size=64) as server:
+        flags = "--profile", "box", "--base-url", f"{server.url}/v1", "--api-key", server.api_key, "--toml"
+        found = await asyncio.to_thread(boscli, "models", "discover", "openai-compat", *flags)
+        assert found.returncode == 0, found.stderr
+        table = tomllib.loads(found.stdout)["providers"]["box"]
+        (row,) = table["models"]
+        assert row["context_window"] == 2048
+        config = {"providers": {"box": table}, "platform": {"envs": {"BOX_API_KEY": server.api_key}}}
+        async with BosApp(config) as app:
+            question = [{"role": "user", "content": "Say hello."}]
+            reply = await app.services.llm.complete(question, model=f"box/{row['id']}", max_output_tokens=3)
+        assert reply.content
 
 
 def test_ctrl_c_does_not_wait_for_a_long_prompt_to_be_read(model_file):
