@@ -172,5 +172,4 @@ async def test_http_mcp_and_the_command_give_one_status(server, monkeypatch):
         served = json.loads(await text_of(client, "bos_get_flow_awareness_status"))
     assert served == json.loads(boscli("config", "show-flow-awareness", "--json").stdout)
     assert (served["config"], served["recent"]["source"]) == (live["config"], "log")
-    untimed = [[{**event, "time": ""} for event in each["recent"]["events"]] for each in (live, served)]
-    assert untimed[0] == untimed[1]
+    assert served["recent"]["events"] == live["recent"]["events"]

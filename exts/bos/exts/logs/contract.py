@@ -1,13 +1,14 @@
 """How a feature keeps its recent events for operators."""
 
-import logging
+import contextlib
+import os
 from collections import deque
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
-from bos.core import Journal, Services, TurnContext, clean_text, run_in_thread
+from bos.core import Journal, Services, StoreError, TurnContext, clean_text, run_in_thread
 
 MAX_LOG_BYTES = 4 * 2**20
 RING_SIZE = 64
@@ -27,12 +28,28 @@ def journal_of(services: Services) -> Journal:
     return Journal(services.bos_dir / "logs" / "bos.jsonl", MAX_LOG_BYTES)
 
 
+open_logs: WeakKeyDictionary[Services, Journal] = WeakKeyDictionary()
+"""Those of the apps that keep a log."""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def write_entry(services: Services, level: str, message: object, fields: Mapping[str, Any], time: str) -> None:
+    """The message and the fields must be redacted already."""
+    if journal := open_logs.get(services):
+        entry = {"time": time, "level": level, "msg": message, "pid": os.getpid()}
+        with contextlib.suppress(StoreError):  # there is nowhere left to say so
+            journal.append(entry | {key: value for key, value in fields.items() if key not in entry})
+
+
 class EventRing:
     """Each app's newest events of one feature. They are logged too, as `<feature>.<kind>`, so give only metadata."""
 
     def __init__(self, feature: str) -> None:
         self._feature = feature
-        self._logger = logging.getLogger(f"bos.{feature}")
+        self._logger = f"bos.{feature}"
         self._rings: WeakKeyDictionary[Services, deque[dict[str, Any]]] = WeakKeyDictionary()
 
     def add(self, kind: str, turn: TurnContext, **fields: str | float | None) -> None:
@@ -41,9 +58,10 @@ class EventRing:
             key: services.secrets.redact(clean_text(value))[:_MAX_TEXT] if isinstance(value, str) else value
             for key, value in {"chat_id": turn.chat_id, "turn_id": turn.turn_id, **fields}.items()
         }
-        time = datetime.now(UTC).isoformat(timespec="milliseconds")
+        time = now()
         self._rings.setdefault(services, deque(maxlen=RING_SIZE)).append({"time": time, "msg": message, **safe})
-        self._logger.info(message, extra=safe)
+        # Not through a logger, which would cost a tool call several times as much.
+        write_entry(services, "info", message, {"logger": self._logger, **safe}, time)
 
     async def recent(self, services: Services, chat_id: str | None = None) -> Recent:
         """Oldest first. A process that has no events of its own, such as a new command's, answers from the log."""
@@ -52,7 +70,7 @@ class EventRing:
         return {"source": "log", "capacity": RING_SIZE, "events": await run_in_thread(self._logged, services, chat_id)}
 
     def _logged(self, services: Services, chat_id: str | None) -> list[dict[str, Any]]:
-        own = (each for each in journal_of(services).unread() if each.get("logger") == self._logger.name)
+        own = (each for each in journal_of(services).unread() if each.get("logger") == self._logger)
         return [{key: value for key, value in each.items() if key not in _LOG_ONLY} for each in _newest(own, chat_id)]
 
 

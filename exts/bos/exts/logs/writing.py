@@ -1,15 +1,12 @@
 """Writes each open app's log."""
 
 import asyncio
-import contextlib
 import logging
-import os
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
-from bos.core import Services, StoreError, TurnContext, TurnEvent, hookimpl
-from bos.exts.logs.contract import journal_of
+from bos.core import Services, TurnContext, TurnEvent, hookimpl
+from bos.exts.logs.contract import journal_of, now, open_logs, write_entry
 
 _MAX_TEXT = 8000
 _NOT_EXTRA = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "message", "asctime"}
@@ -19,6 +16,7 @@ _BOS = logging.getLogger("bos")
 @hookimpl
 def bos_register_extensions(services: Services) -> None:
     """Keeps what the `bos` loggers say, for `boscli logs`."""
+    open_logs[services] = journal_of(services)
     _tap.add(services)
     services.on_close(lambda: _tap.remove(services))
 
@@ -40,10 +38,7 @@ def _write(services: Services, level: str, message: str, fields: Mapping[str, An
         plain = value is None or isinstance(value, int | float)
         return value if plain else services.secrets.redact(str(value))[:_MAX_TEXT]
 
-    time = datetime.now(UTC).isoformat(timespec="milliseconds")
-    entry = {"time": time, "level": level, "msg": safe(message), "pid": os.getpid()}
-    with contextlib.suppress(StoreError):  # there is nowhere left to say so
-        journal_of(services).append(entry | {key: safe(value) for key, value in fields.items() if key not in entry})
+    write_entry(services, level, safe(message), {key: safe(value) for key, value in fields.items()}, now())
 
 
 class _Tap(logging.Handler):
