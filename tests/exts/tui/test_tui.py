@@ -301,3 +301,20 @@ async def test_the_gateways_live_events_are_shown_and_its_turns_count_as_local(s
         await user.enters("/flow-awareness")
         await user.sees("max_file_events: 20", "flow_awareness.empty")
         assert (await user.http.get("/v1/agent-runs")).json()["runs"][0]["surface"] == "tui"
+
+
+async def test_only_an_answers_last_paragraph_has_no_gap_below_it(server):
+    release = threading.Event()
+    server.script(held(release, "One.\n\nTwo.", "\n\nThree."))
+
+    def gaps():
+        return [block.styles.margin.bottom for answer in user.app.query(Answer) for block in answer.children]
+
+    async with chatting() as user:
+        await user.enters("go")
+        await user.until(lambda: gaps() == [1, 0])
+        release.set()
+        await user.until(lambda: gaps() == [1, 1, 0] and not user.app.transcript.running)
+        streamed = user.app.query_one(Answer)
+        user.app.open_chat("c")
+        await user.until(lambda: not streamed.is_attached and gaps() == [1, 1, 0])

@@ -11,6 +11,7 @@ from textual.widgets import Markdown, Static
 from bos.core import printable
 
 _REDRAW_SECONDS = 0.08
+_SLOWEST_REDRAW_SECONDS = 1
 _LIVE_LINES = 4
 _LIVE_CHARACTERS = 50_000
 
@@ -58,12 +59,23 @@ class Answer(Markdown):
 
     def write(self, text: str) -> None:
         if not self._unwritten:
-            self.set_timer(_REDRAW_SECONDS, self._write_batch)
+            # Each batch lays out every block again, so a long answer takes larger ones.
+            self.set_timer(min(_REDRAW_SECONDS + len(self.children) / 1000, _SLOWEST_REDRAW_SECONDS), self._write_batch)
         self._unwritten.append(text)
 
     async def _write_batch(self) -> None:
         text, self._unwritten = "".join(self._unwritten), []
         await self.append(printable(text))
+        self._mark_last_block()
+
+    def on_markdown_table_of_contents_updated(self) -> None:
+        """Textual's only word that the first text has been drawn."""
+        self._mark_last_block()
+
+    def _mark_last_block(self) -> None:
+        for block in self.children:
+            if block.has_class("last") != (is_last := block is self.children[-1]):
+                block.set_class(is_last, "last")
 
     def on_markdown_link_clicked(self, event: Markdown.LinkClicked) -> None:
         # A model chose the target, so it is shown and not opened.
