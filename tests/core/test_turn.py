@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from bos.core import BosError, ConfigError, LLMResponse, OutputError, Reasoning
-from support.apps import calls, scripted, stored
+from support.apps import calls, extension, scripted, stored
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
@@ -266,3 +266,23 @@ async def test_a_chat_over_max_tokens_is_summarised_with_the_agents_model():
     assert "the gist" in summary["content"]
     assert prompt["content"] == "more"
     assert [record["is_summary"] for record in stored()] == [False, False, True, False, False]
+
+
+async def test_a_turn_that_is_cancelled_again_during_its_error_stage_still_reports_its_end():
+    extension(
+        "slow",
+        """
+        import asyncio
+
+        @ep_turn_interceptor
+        async def twice(stage, context):
+            if stage in ("before_llm", "error"):
+                asyncio.current_task().cancel()
+                await asyncio.sleep(1)
+        """,
+    )
+    events = []
+    async with scripted("ok", config={"harness": {"interceptors": ["twice"]}}) as app:
+        with pytest.raises(asyncio.CancelledError):
+            await asyncio.create_task(app.agent().run("c", "go", on_event=events.append))
+    assert (events[-1].type, events[-1].text) == ("error", "Interrupted.")

@@ -168,7 +168,7 @@ class Turn:
                 if refused and self._history.lighten():
                     continue
                 overflow = isinstance(error, ProviderError) and error.overflow
-                if not (overflow and may_compact and await self._compactor.after_overflow()):
+                if not (overflow and may_compact and await self._compactor.after_overflow(error)):
                     raise
                 may_compact = False
         if spec.fallback_models:
@@ -229,5 +229,6 @@ class Turn:
         except BosError as other:
             if str(other) != str(error):
                 self._context.services.registry.warn(str(other))
-        text = "Interrupted." if cancelled else self._context.services.secrets.redact(describe_exception(error))
-        self._emit("error", text, usage=self._context.usage)
+        finally:  # a second cancellation may stop an interceptor, and the turn's end must still be told
+            text = "Interrupted." if cancelled else self._context.services.secrets.redact(describe_exception(error))
+            self._emit("error", text, usage=self._context.usage)
