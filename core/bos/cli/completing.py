@@ -51,8 +51,14 @@ def _extension_names(app: "ExaminedApp") -> list[str]:
     ]
 
 
+def _model_names(app: "ExaminedApp") -> list[str]:
+    catalog = app.services.llm.catalog
+    prefixes = (f"{name}/" for name in (*app.registry.names("ep_provider"), *catalog.profiles))
+    return [*prefixes, *catalog.aliases, *catalog.limits]
+
+
 agents = _from_app(lambda app: app.agent_names)
-models = _from_app(lambda app: (f"{name}/" for name in app.registry.names("ep_provider")))
+models = _from_app(_model_names)
 points = _from_app(
     lambda app: [*(each for name in app.registry.names("point") for each in (name, name.removeprefix("ep_"))), "hook"]
 )

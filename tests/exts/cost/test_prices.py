@@ -99,3 +99,8 @@ print(json.dumps([bos_price("openai/gpt-5.5", {USAGE}), bos_price("openai/x", {U
 def test_a_models_name_may_hold_slashes(cost):
     model = "accounts/fireworks/models/gpt-oss-120b"
     assert cost(f"fireworks/{model}") == cost(f"litellm/fireworks_ai/{model}") == listed("fireworks", model, USAGE)
+
+
+def test_a_server_that_is_only_named_after_a_vendor_has_no_price():
+    assert prices.bos_price("openai/gpt-4o", {"prompt_tokens": 10})
+    assert prices.bos_price("local-openai/gpt-4o", {"prompt_tokens": 10}) is None

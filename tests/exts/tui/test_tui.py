@@ -192,8 +192,9 @@ async def test_a_preset_is_never_written(server, monkeypatch):
     async with chatting(workspace) as user:
         await user.enters("/theme")
         await user.picks("Type to filter", "nord")
-        await user.sees("It is not saved.")
+        await user.sees("Saved in")
     assert workspace.config_file.read_bytes() == before
+    assert Workspace.from_preset("default").config["options"]["tui"]["theme"] == "nord"
 
 
 @pytest.mark.parametrize("remembered", [True, False])

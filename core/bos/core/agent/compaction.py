@@ -1,7 +1,5 @@
 """Replaces a long chat's context with a summary. It runs between rounds only, and the store keeps the original."""
 
-import sys
-
 from bos.core.agent.assembly import estimate_tokens, note_tokens
 from bos.core.agent.equipment import Equipment
 from bos.core.agent.history import History
@@ -35,10 +33,9 @@ class Compactor:
         )
         return context.tokens > limit and await self._compact(f"has outgrown {bound}", limit)
 
-    async def after_overflow(self) -> bool:
-        """Call it while handling the error."""
+    async def after_overflow(self, error: BosError) -> bool:
         context = self._context
-        if isinstance(error := sys.exception(), TooLongForFallback):
+        if isinstance(error, TooLongForFallback):
             context.model = error.model  # the one that failed could not write the summary either
         budget = min(estimate_tokens(context.messages) // 2, context.services.llm.chat_budget(context))
         return await self._compact("does not fit in the model's context", budget)

@@ -26,6 +26,10 @@ def look_up(provider: str, name: str, now: float) -> Listing:
     moment = datetime.fromtimestamp(now, UTC)
     try:
         found = calc_price(Usage(input_tokens=0), name, provider_id=provider, genai_request_timestamp=moment)
+        # The list matches any part of a name, but "local-openai" is the user's own server, with prices of its own.
+        vendor = found.provider.id
+        if (vendor in provider or "-" in provider) and provider not in (vendor, f"{vendor}_ai", f"{vendor}ai"):
+            raise LookupError(provider)
     except LookupError:
         return {"tiers": [], "since": 0, "until": None}
     tiered = (each for each in vars(found.model_price).values() if isinstance(each, TieredPrices))
