@@ -9,6 +9,7 @@ from bos.core.approval import ApprovalRequest, Approver, Decision
 from bos.core.atomic import write_atomically
 from bos.core.bindings import check_binding
 from bos.core.cache import read_cache, write_cache
+from bos.core.cluster import Cluster
 from bos.core.contexts import Stage, ToolContext, TurnContext
 from bos.core.contract import (
     SUBCHAT,
@@ -62,6 +63,7 @@ from bos.core.extensions.tools import ToolRegistry
 from bos.core.files import JsonlFile, file_stem, store_errors
 from bos.core.folders import cache_folder, config_folder, data_folder
 from bos.core.frontmatter import split_frontmatter
+from bos.core.jobs import Job, JobQueue, JobState, job_queue
 from bos.core.journal import Journal
 from bos.core.json_schema import compile_schema
 from bos.core.llm import CallStarted, LLMResponse, Message, Notice, ProviderStream, Reasoning, ToolCallRequest, Usage
@@ -92,6 +94,7 @@ __all__ = [
     "ChatInfo",
     "ChatRecord",
     "ChatStore",
+    "Cluster",
     "ConfigError",
     "Consolidator",
     "Decision",
@@ -101,7 +104,10 @@ __all__ = [
     "ExtensionPoint",
     "Finding",
     "HarnessPlugin",
+    "Job",
+    "JobQueue",
     "JobRunner",
+    "JobState",
     "Journal",
     "JsonlFile",
     "LLMResponse",
@@ -157,6 +163,7 @@ __all__ = [
     "file_stem",
     "hookimpl",
     "is_loopback",
+    "job_queue",
     "leaves",
     "matching",
     "merge_tables",

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from importlib import metadata
 from typing import Any, Self
@@ -18,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from bos.config import Workspace
-from bos.core import BosError, ExtensionError, JsonlFile
+from bos.core import BosError, ExtensionError, JsonlFile, describe_exception
 from bos.core.extensions.discovery import DISTRIBUTION
 from bos.gateway.access import KEY_PROTOCOL, check_access, find_or_make_key
 from bos.gateway.api import ENDPOINTS
@@ -55,16 +56,31 @@ class _Generation:
             if (each.method, each.path) in taken:
                 raise ExtensionError(f"Two routes claim {each.method} {each.path}. Disable the extension of one.")
             taken.add((each.method, each.path))
+        hook = app.registry.hook("bos_gateway_tasks")
+        self._work = [each for result in (hook(runtime=runtime) if hook else ()) for each in result]
         self._tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
         self.runtime.start()
         self._tasks = [asyncio.create_task(channel.supervise()) for channel in self.channels]
+        self._tasks += [asyncio.create_task(self._keep_running(work)) for work in self._work]
+
+    async def _keep_running(self, work: Callable[[], Awaitable[object]]) -> None:
+        """Until it returns."""
+        registry = self.runtime.app.registry
+        for failures in itertools.count():
+            try:
+                with registry.active():
+                    await work()
+                return
+            except (Exception, SystemExit) as error:  # noqa: BLE001 - someone else's code
+                registry.warn(f"A background task failed, and will start again: {describe_exception(error)}")
+            await asyncio.sleep(min(2**failures, 60))
 
     async def stop(self, seconds: float) -> None:
         try:
             await self.runtime.drain(seconds)  # channels stay up meanwhile, to show the last answers
-            if self._tasks:
+            if self.channels:
                 await asyncio.sleep(0.2)
         finally:
             for task in self._tasks:

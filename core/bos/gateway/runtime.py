@@ -57,6 +57,7 @@ class Runtime:
         self._in_the_mail: dict[str, Ticket] = {}
         self._unfinished = 0
         self.accepting = False
+        self.stopping = asyncio.Event()
         self._cleanup = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -82,6 +83,7 @@ class Runtime:
     async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
         """Finish what was accepted. What takes too long stays in the mail, and goes on after the next start."""
         self.accepting = False
+        self.stopping.set()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while pending := [*self._workers(), *(t.queued for t in self._in_the_mail.values() if t.queued)]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +46,10 @@ class HookSpecs:
     @_spec
     def bos_gateway_routes(self, services: Services) -> Iterable[Any] | None:
         """Return or yield `bos.gateway.Endpoint`s. The gateway checks the key before it calls them."""
+
+    @_spec
+    def bos_gateway_tasks(self, runtime: Any) -> Iterable[Callable[[], Awaitable[object]]] | None:
+        """Return or yield async functions to run while the gateway is up. `runtime` is a `bos.gateway.Runtime`."""
 
     @_spec
     def bos_approval(self, request: ApprovalRequest) -> bool | None:

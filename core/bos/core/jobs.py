@@ -1,0 +1,64 @@
+"""What a job runner provides if its jobs outlast the process. Queued runs, schedules and rules need such a one."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+from bos.core.errors import ConfigError
+from bos.core.services import Services
+
+JobState: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Job(NamedTuple):
+    id: str
+    kind: str
+    payload: Any
+    state: JobState
+    attempts: int
+    """How often it has started."""
+    created_at: float
+    """Seconds since the epoch, like the other times."""
+    run_at: float
+    ended_at: float | None = None
+    result: Any = None
+    error: str | None = None
+
+
+@runtime_checkable
+class JobQueue(Protocol):
+    async def enqueue(
+        self, kind: str, payload: Any = None, *, job_id: str | None = None, run_at: float = 0, lock: str | None = None
+    ) -> str:
+        """Store a job for whichever process serves `kind`, and return its id.
+
+        If a job with `job_id` is known, in any state, nothing is added. Jobs with the same `lock` run one at a time, in
+        the order in which they came. A job has `run_at` or `lock`, and not both.
+        """
+
+    async def serve(
+        self, kind: str, handler: Callable[[Job], Awaitable[Any]], *, concurrency: int, stopping: asyncio.Event
+    ) -> None:
+        """Run jobs until `stopping` is set and those under way have ended. What `handler` returns is the result.
+
+        One that raises has failed. One that is cut off, because this call is cancelled or its process dies, is queued
+        again, ahead of the others with its lock.
+        """
+
+    async def job(self, job_id: str) -> Job | None: ...
+
+    async def jobs(self, *, kinds: Sequence[str] = (), states: Sequence[JobState] = (), limit: int = 50) -> list[Job]:
+        """The newest first. An empty filter lets all through."""
+
+    async def retry(self, job_id: str) -> bool:
+        """Queue a failed or cancelled job again. False for any other."""
+
+    async def cancel(self, job_id: str) -> bool:
+        """Cancel a queued job, or a running one's handler in whichever process. False if it has ended."""
+
+
+async def job_queue(services: Services) -> JobQueue:
+    if not isinstance(runner := await services.get("job_runner"), JobQueue):
+        name = services.harness["job_runner"]
+        raise ConfigError(f"{name} does not keep its jobs: it is no JobQueue. Choose another [harness] job_runner.")
+    return runner
