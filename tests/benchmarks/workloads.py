@@ -8,6 +8,7 @@ from functools import partial
 import gateway_trials
 import mcp_client_trials
 import mcp_server_trials
+from awareness_trials import ask_in
 from contestants import BARE, BOS, PEERS, Contestant
 from dialogue import Load
 from trials import ask, ask_with_plugins, cpu, large
@@ -52,6 +53,18 @@ def everyone(trial, **options):
     return [Row(contestant, partial(trial, **options)) for contestant in (BOS, *PEERS, BARE)]
 
 
+def awareness(title, **options):
+    places = {
+        "1,000 files": ({"files": 1000}, 1.1),
+        "100,000 files": ({"files": 100_000}, 2),
+        "100,000 files and no git": ({"files": 100_000, "with_git": False}, 2),
+    }
+    plain = Row(BOS, partial(ask_in, files=1000, aware=False, **options), "one config file and no awareness")
+    rows = {Row(BOS, partial(ask_in, **where, **options), name): most for name, (where, most) in places.items()}
+    targets = [Target((row.label,), plain.label, floor=most, at_most=True) for row, most in rows.items()]
+    return Workload(title, [plain, *rows], [*targets, Target(("BOS, 1,000 files",), 10, "KB", at_most=True)])
+
+
 WORKLOADS = {
     "start": Workload(
         "Process start to first answer: wall time and peak memory",
@@ -88,6 +101,8 @@ WORKLOADS = {
             Target(("BOS, no plugins or index",), "BOS, no plugins", floor=2, at_most=True),
         ],
     ),
+    "awareness": awareness("An ask in a new chat, with every config layer and the default awareness"),
+    "awareness-continued": awareness("The same in a continued chat, after someone added a file", continued=True),
     "mcp-client": Workload(
         "As an MCP client: a warm ask with servers that it does not use, and one call over stdio",
         [

@@ -2,11 +2,12 @@
 
 from bos.core import ToolContext
 from bos.exts.tools.access import policy_for
+from bos.exts.tools.globs import matcher
 from bos.exts.tools.path_policy import PathPolicy, is_within
 from bos.exts.tools.seen import seen_version
-from bos.exts.tools.walking import DEFAULT_IGNORE, Tree
+from bos.exts.tools.walking import DEFAULT_IGNORE
 
-__all__ = ["DEFAULT_IGNORE", "PathPolicy", "Tree", "has_outdated_copy", "is_within", "policy_for"]
+__all__ = ["DEFAULT_IGNORE", "PathPolicy", "has_outdated_copy", "is_within", "matcher", "policy_for"]
 
 
 def has_outdated_copy(context: ToolContext, real: str) -> bool:

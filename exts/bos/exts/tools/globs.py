@@ -16,11 +16,11 @@ def split_folder(pattern: str) -> tuple[str, str]:
     return pattern[:end], pattern[end:] or "*"
 
 
-def matcher(pattern: str) -> Callable[[str], bool]:
+def matcher(pattern: str, *, braces: bool = True) -> Callable[[str], bool]:
     """A test for relative paths. Raises `ValueError` if the pattern has too many alternatives."""
     alternatives = [
         [None if part == "**" else re.compile(fnmatch.translate(part)) for part in each.split("/") if part]
-        for each in _expand_braces(pattern)
+        for each in (_expand_braces(pattern) if braces else [pattern])
     ]
     return lambda path: any(_matches(parts, path.split(os.sep)) for parts in alternatives)
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from bos.exts.tools.globs import matcher
@@ -34,17 +34,6 @@ class Tree:
         self._in_repository = any(os.path.exists(each / ".git") for each in (Path(root), *Path(root).parents))
 
     def walk(self, wanted: Callable[[str], bool], max_depth: int | None = None) -> list[str]:
-        paths = []
-        for path in self.steps(max_depth):
-            if time.monotonic() >= self._deadline:
-                self.cut_short = True
-                break
-            if path and path != self.root and wanted(path):
-                paths.append(path)
-        return self._visible(paths)
-
-    def steps(self, max_depth: int | None = None, skip: Callable[[Path], bool] | None = None) -> Iterator[str | None]:
-        """Each path, secret or not, with no deadline; None for a failure. `skip` sees a folder before it is opened."""
         import rignore
 
         walker = rignore.walk(
@@ -55,15 +44,20 @@ class Tree:
             require_git=self._in_repository,
             overrides=self._ignored_names,
             max_depth=max_depth,
-            should_exclude_entry=skip,
         )
-        while True:
+        paths = []
+        while time.monotonic() < self._deadline:
             try:
-                yield str(next(walker))
+                path = str(next(walker))
             except StopIteration:
-                return
+                break
             except (OSError, ValueError):  # an unreadable folder, a bad .gitignore line or a name that is not UTF-8
-                yield None
+                continue
+            if path != self.root and wanted(path):
+                paths.append(path)
+        else:
+            self.cut_short = True
+        return self._visible(paths)
 
     def files_matching(self, expression: str) -> list[str] | None:
         """The files in which ripgrep finds `expression`; None if it is not installed or cannot do it."""
