@@ -41,7 +41,7 @@ def workspace(files, config, with_git):
 
 
 def ask_in(arena, contestant, *, files, aware=True, with_git=True, continued=False):
-    """Before each question of a continued chat, someone adds a file, so the whole workspace is searched again."""
+    """Before each question of a continued chat, someone adds a file."""
     with workspace(files, LAYERS if aware else ONE_FILE, with_git) as root:
         variables = {"BOS_GLOBAL_CONFIG": str(root.parent / "global"), "BOS_TRUST_WORKSPACE": "1"}
         env, arena = arena.new_home(contestant) | variables, dataclasses.replace(arena, cwd=str(root / "p0"))

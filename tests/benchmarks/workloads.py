@@ -60,8 +60,8 @@ def awareness(title, **options):
         "100,000 files and no git": ({"files": 100_000, "with_git": False}, 2),
     }
     plain = Row(BOS, partial(ask_in, files=1000, aware=False, **options), "one config file and no awareness")
-    rows = {Row(BOS, partial(ask_in, **where, **options), name): most for name, (where, most) in places.items()}
-    targets = [Target((row.label,), plain.label, floor=most, at_most=True) for row, most in rows.items()]
+    rows = [Row(BOS, partial(ask_in, **where, **options), name) for name, (where, _) in places.items()]
+    targets = [Target((f"BOS, {name}",), plain.label, floor=most, at_most=True) for name, (_, most) in places.items()]
     return Workload(title, [plain, *rows], [*targets, Target(("BOS, 1,000 files",), 10, "KB", at_most=True)])
 
 
