@@ -1,0 +1,30 @@
+import asyncio
+
+import pytest
+
+from bos.core import StoreError
+from bos.exts.postgres.database import Database
+
+STEPS = ["CREATE TABLE notes (text text)", "INSERT INTO notes VALUES ('100%'); INSERT INTO notes VALUES ('b')"]
+
+
+async def test_nodes_that_start_together_migrate_once_and_an_older_one_is_refused(dsn):
+    async def start(steps):
+        async with Database(dsn).opened() as database:
+            await database.migrate("notes", steps)
+            return await database.query("SELECT count(*) FROM notes")
+
+    assert await asyncio.gather(*(start(STEPS[:1]) for _ in range(5))) == [[(0,)]] * 5
+    with pytest.raises(StoreError, match="nothere"):
+        await start([*STEPS, "SELECT nothere"])
+    assert await asyncio.gather(*(start(STEPS) for _ in range(5))) == [[(2,)]] * 5
+    with pytest.raises(StoreError, match=r"version 2 of the 'notes' tables.*Upgrade BOS"):
+        await start(STEPS[:1])
+
+
+async def test_the_pool_outlives_a_restart(postgres_server, dsn):
+    async with Database(dsn).opened() as database:
+        await asyncio.gather(*(database.query("SELECT pg_sleep(0.02)") for _ in range(8)))
+        await asyncio.to_thread(postgres_server.restart)
+        async with database.pool.connection() as connection:
+            assert await (await connection.execute("SELECT 1")).fetchone() == (1,)
