@@ -71,6 +71,7 @@ from bos.core.network import curl_options, is_loopback
 from bos.core.secrets import LONGEST_SECRET, REDACTED, Secrets
 from bos.core.services import Services
 from bos.core.spending import Request, requests_in, total_usage
+from bos.core.sqlite import SqliteSchema
 from bos.core.tables import leaves, merge_tables, value_at
 from bos.core.text import clean_json, clean_text, printable, read_text
 from bos.core.threads import run_in_thread
@@ -127,6 +128,7 @@ __all__ = [
     "Secrets",
     "Services",
     "Setting",
+    "SqliteSchema",
     "Stage",
     "Stamp",
     "StoreError",

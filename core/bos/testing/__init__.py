@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bos.testing.app import IsolatedApp, call_tool
     from bos.testing.contracts.channel import ChannelContract
     from bos.testing.contracts.chat_store import ChatStoreContract
+    from bos.testing.contracts.job_queue import JobQueueContract
     from bos.testing.contracts.job_runner import JobRunnerContract
     from bos.testing.contracts.mail_route import MailRouteContract
     from bos.testing.contracts.provider import ProviderContract
@@ -26,6 +27,7 @@ _MODULES = {
     "ChannelContract": "contracts.channel",
     "ChatStoreContract": "contracts.chat_store",
     "IsolatedApp": "app",
+    "JobQueueContract": "contracts.job_queue",
     "JobRunnerContract": "contracts.job_runner",
     "MailRouteContract": "contracts.mail_route",
     "ProviderContract": "contracts.provider",
@@ -39,6 +41,7 @@ __all__ = [
     "ChannelContract",
     "ChatStoreContract",
     "IsolatedApp",
+    "JobQueueContract",
     "JobRunnerContract",
     "MailRouteContract",
     "ProviderContract",

@@ -3,21 +3,34 @@
 import asyncio
 import logging
 import os
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from bos.core import ConfigError, ExtensionError, describe_exception, did_you_mean, ep_job_runner
+from bos.core import (
+    ConfigError,
+    ExtensionError,
+    Job,
+    JobState,
+    Services,
+    describe_exception,
+    did_you_mean,
+    ep_job_runner,
+)
+
+if TYPE_CHECKING:
+    from bos.exts.jobs.stored import StoredJobs
 
 logger = logging.getLogger(__name__)
 
 
 @ep_job_runner(name="InProcJobRunner")
 class InProcJobRunner:
-    """Runs jobs in this process, a few at a time. They do not survive it."""
+    """Runs jobs with no server. Submitted ones end with the process, and enqueued ones are kept in SQLite."""
 
-    def __init__(self, max_concurrency: int = 4, drain_timeout: float = 60) -> None:
+    def __init__(self, services: Services, max_concurrency: int = 4, drain_timeout: float = 60) -> None:
         if max_concurrency < 1:
             raise ConfigError("exts.ep_job_runner.InProcJobRunner.max_concurrency must be 1 or more.")
+        self._services = services
         self._slots = asyncio.Semaphore(max_concurrency)
         self._drain_timeout = drain_timeout
         self._handlers: dict[str, Callable[[Any], Awaitable[object]]] = {}
@@ -42,6 +55,33 @@ class InProcJobRunner:
     async def drain(self) -> None:
         while self._jobs:  # a job may submit another
             await asyncio.wait(self._jobs)
+
+    async def enqueue(
+        self, kind: str, payload: Any = None, *, job_id: str | None = None, run_at: float = 0, lock: str | None = None
+    ) -> str:
+        return await self._stored().enqueue(kind, payload, job_id, run_at, lock)
+
+    async def serve(
+        self, kind: str, handler: Callable[[Job], Awaitable[Any]], *, concurrency: int, stopping: asyncio.Event
+    ) -> None:
+        await self._stored().serve(kind, handler, concurrency, stopping)
+
+    async def job(self, job_id: str) -> Job | None:
+        return await self._stored().job(job_id)
+
+    async def jobs(self, *, kinds: Sequence[str] = (), states: Sequence[JobState] = (), limit: int = 50) -> list[Job]:
+        return await self._stored().jobs(kinds, states, limit)
+
+    async def retry(self, job_id: str) -> bool:
+        return await self._stored().retry(job_id)
+
+    async def cancel(self, job_id: str) -> bool:
+        return await self._stored().cancel(job_id)
+
+    def _stored(self) -> "StoredJobs":
+        from bos.exts.jobs.stored import StoredJobs  # SQLite is imported only by those who use it
+
+        return StoredJobs(self._services)
 
     async def aclose(self) -> None:
         try:
