@@ -200,7 +200,7 @@ def test_a_role_keeps_its_tools_only_if_it_is_named(bos_app, enabled, tools):
 
 async def test_the_team_preset_delegates(server):
     server.script(says(calls=[("AskSubagent", {"role": "reviewer", "task": "Check."})]), "Sound.", "Done.")
-    async with BosApp(Workspace.from_source("team")) as app:
+    async with BosApp(Workspace.from_preset("team")) as app:
         await app.agent().run("chat", "Hi", llm_args={"model": "openai/mock"})
     assert "AskSubagent" not in offered(server.requests[1].body)
     assert server.requests[2].body["messages"][-1]["content"] == "Sound."
