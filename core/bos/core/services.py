@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
@@ -84,6 +84,7 @@ class Services:
         self.turns = RunningTurns()
         self._cleanup = AsyncExitStack()
         self._background = AsyncExitStack()
+        self._spawned: set[asyncio.Task[None]] = set()
         self._resources: dict[Hashable, Any] = {}
         self._locks: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         registry.injected.update(services=self, workspace_dir=workspace)
@@ -112,6 +113,15 @@ class Services:
     def on_close(self, callback: Callable[[], object]) -> None:
         """Call it when the app closes, after the last turn. A hook uses this, since it cannot await `resource`."""
         self._cleanup.callback(callback)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run short work off the turn's path. It reports its own failures. The app waits for it before closing."""
+        self._spawned.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._spawned.discard)
+
+    async def _finish_spawned(self) -> None:
+        while running := [task for task in self._spawned if not task.done()]:
+            await asyncio.gather(*running, return_exceptions=True)
 
     async def resource(self, key: Hashable, factory: Callable[[], AbstractAsyncContextManager[T]]) -> T:
         """Enter `factory()` on first use, share its value, and leave it when the app closes."""
@@ -150,6 +160,8 @@ class Services:
         with self.registry.active():
             async with self._background, self._cleanup:
                 try:
+                    await self._finish_spawned()  # it may enqueue jobs
                     await self._background.aclose()
                 finally:
                     await self.turns.close()
+                    await self._finish_spawned()

@@ -26,14 +26,19 @@ class Ending(NamedTuple):
 
 
 async def run_process(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str], timeout: float | None, receive: Callable[[bytes], None]
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float | None,
+    receive: Callable[[bytes], None],
+    stdin: int = DEVNULL,
 ) -> Ending:
     """Give `receive` both output streams, until the program itself exits."""
     # Not asyncio's own pipe, with which `wait` also waits for every child that holds it.
     reader, writer = os.pipe()
     with open(writer, "wb", buffering=0) as output, _reading(reader, receive):
         process = await asyncio.create_subprocess_exec(
-            *argv, cwd=cwd, env=env, stdin=DEVNULL, stdout=output, stderr=output, start_new_session=True
+            *argv, cwd=cwd, env=env, stdin=stdin, stdout=output, stderr=output, start_new_session=True
         )
         output.close()
         try:
