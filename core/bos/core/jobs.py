@@ -23,6 +23,8 @@ class Job(NamedTuple):
     ended_at: float | None = None
     result: Any = None
     error: str | None = None
+    retries: int = 0
+    """How often `retry` has queued it. By this a handler tells starting afresh from going on after a cut-off."""
 
 
 @runtime_checkable

@@ -149,6 +149,7 @@ class JobQueueContract(Contract):
             assert await other.retry(job.id), "retry() must return True for a failed job"
             job = await self._in_state(queue, job.id, "succeeded")
             assert (job.result, job.error) == (2, None), "a retry must count as an attempt, and clear the error"
+            assert job.retries == 1, "`Job.retries` must count each retry() that returned True"
             for job_id in job.id, "unknown", await queue.enqueue("idle"):
                 assert not await queue.retry(job_id), "retry() must return False unless it failed or was cancelled"
             for job_id in job.id, "unknown":
@@ -224,7 +225,7 @@ class JobQueueContract(Contract):
         gate = _Gate()
         async with self._service() as queue, self._serving(queue, gate):
             job = await self._next(gate, "a", "a job that was cut off must run again, ahead of others with its lock")
-            assert job.attempts == 2, "`attempts` must count each start"
+            assert (job.attempts, job.retries) == (2, 0), "`attempts` must count each start, and `retries` must not"
             gate.through["a"].set()
             await self._next(gate, "b", "the next job with the lock must follow")
 

@@ -19,7 +19,8 @@ SCHEMA = SqliteSchema(
     (
         "CREATE TABLE jobs (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
         " state TEXT NOT NULL DEFAULT 'queued', attempts INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0,"
-        " lock TEXT, worker TEXT, created_at REAL NOT NULL, run_at REAL NOT NULL, due_at REAL NOT NULL, ended_at REAL,"
+        " retries INTEGER NOT NULL DEFAULT 0, lock TEXT, worker TEXT,"
+        " created_at REAL NOT NULL, run_at REAL NOT NULL, due_at REAL NOT NULL, ended_at REAL,"
         " error TEXT, payload TEXT NOT NULL, result TEXT NOT NULL DEFAULT 'null')",
         "CREATE INDEX by_state ON jobs (state, kind, due_at)",
         "CREATE INDEX waiting ON jobs (lock) WHERE state = 'queued' AND lock IS NOT NULL",
@@ -60,7 +61,9 @@ def newest(db: Connection, kinds: Sequence[str], states: Sequence[JobState], lim
 
 
 def retry(db: Connection, job_id: str) -> bool:
-    changes = "state = 'queued', deaths = 0, run_at = ?, due_at = 0, ended_at = NULL, error = NULL"
+    changes = (
+        "state = 'queued', retries = retries + 1, deaths = 0, run_at = ?, due_at = 0, ended_at = NULL, error = NULL"
+    )
     update = f"UPDATE jobs SET {changes} WHERE id = ? AND state IN ('failed', 'cancelled')"
     return db.execute(update, (time.time(), job_id)).rowcount > 0
 

@@ -1,0 +1,1 @@
+"""Work that nobody attends: queued runs, schedules and rules."""
