@@ -9,10 +9,15 @@ from bos.exts.mcp_server.options import options_of
 
 
 class _Operations(ToolRegistry):
-    """Takes the options of `ep_tool`, and `runs_agent`: the operation needs a model and a permission policy."""
+    """Takes the options of `ep_tool`, and two more. `runs_agent`: the operation needs a model and a permission policy.
+
+    `queues_agent`: it needs only a model, since the gateway runs the agent.
+    """
 
     def check(self, declaration: Any) -> None:
-        options = {key: value for key, value in declaration.options.items() if key != "runs_agent"}
+        options = {
+            key: value for key, value in declaration.options.items() if key not in ("runs_agent", "queues_agent")
+        }
         super().check(dataclasses.replace(declaration, options=options))
 
     def summarise(self, declaration: Any) -> tuple[str, dict[str, Any]]:

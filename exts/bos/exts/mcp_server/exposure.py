@@ -42,8 +42,8 @@ async def _obstacles(services: Services, tool: Extension) -> list[str]:
     allowed = ["*"] if permissions.get("skip_requests") else permissions.get("allowed_tools")
     if any(matching(pattern, [name]) for pattern in services.disabled_tools):
         found.append(f"{name} is also in options.disabled_tools. Remove it from one list.")
-    if tool.metadata.get("runs_agent"):
-        if allowed is None:
+    if tool.metadata.get("runs_agent") or tool.metadata.get("queues_agent"):
+        if allowed is None and tool.metadata.get("runs_agent"):
             found.append(
                 f"{name} runs an agent with nobody to ask for approval, so it needs a non-interactive policy. "
                 "In [permissions], set allowed_tools (it may be empty) or skip_requests = true."
