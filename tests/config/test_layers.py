@@ -209,3 +209,61 @@ def test_edits_on_disk_equal_edits_in_memory(edits):
         expected = with_value(expected, path, value)
     assert dict(leaves(tomllib.loads(file.read_text()))) == dict(leaves(expected))
     assert file.read_text().startswith("# kept\n")
+
+
+async def test_an_empty_key_drops_the_users_and_arguments_are_masked():
+    user('providers.m = { base_url = "http://localhost/v1", api_key = "hunter2hunter2" }')
+    write(
+        "bos.toml",
+        """
+        providers.m = { base_url = "", api_key = "", extra_headers = { X-Team = "hunter3" } }
+        mcp.x = { command = "x", args = ["--token", "hunter4", "--api-key=hunter5", "plain"] }
+    """,
+    )
+    async with Settings.of(Workspace.from_discovery()) as settings:
+        values = settings.values()
+    assert (values["providers.m.api_key"], values["providers.m.base_url"]) == ("", "http://localhost/v1")
+    assert "hunter" not in str(values)
+    assert values["mcp.x.args"][-1] == "plain"
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("providers.m.type", "openai-compatible"), ("exts.ep_tool.GlobSerch.x", 1), ("agents.a.description", "")],
+)
+async def test_set_refuses_what_would_fail_later_or_do_nothing(key, value):
+    file = write("bos.toml", text := 'providers.m.base_url = "http://localhost/v1"')
+    with pytest.raises(ConfigError):
+        await change_setting(Workspace.from_discovery(), key, value)
+    assert file.read_text() == text
+
+
+def test_removing_a_table_keeps_the_next_ones_comment():
+    file = write("x.toml", "[a]\nx = 1\n\n# About b\n[b]\ny = 1\n")
+    save_value(file, ["a"], None)
+    assert file.read_text().strip() == "# About b\n[b]\ny = 1"
+
+
+async def test_a_new_data_directory_is_ignored_by_git():
+    write("bos.toml", 'options.data_directory = ".state"')
+    async with BosApp(Workspace.from_discovery()):
+        assert Path(".state/.gitignore").read_text().startswith("/*\n")
+
+
+def test_init_takes_the_users_model_and_none_of_their_secrets():
+    user("""
+        providers.m.base_url = "http://localhost/v1"
+        agent.defaults.model = "m/x"
+        exts.ep_provider.groq.api_key = "hunter2hunter2"
+    """)
+    boscli("init", "a", "--yes", "--no-probe")
+    boscli("init", "b", "--yes", "--model", Workspace.from_preset("local").config["agent"]["defaults"]["model"])
+    assert 'model = "m/x"' in Path("a/.bos/config.toml").read_text()
+    assert "hunter" not in Path("b/.bos/config.toml").read_text()
+
+
+def test_a_providers_models_merge_by_id():
+    user('providers.m.models = [{ id = "a", context_window = 9000 }, { id = "b" }]')
+    write("bos.toml", 'providers.m.models = [{ id = "a", name = "A" }, { id = "c" }]')
+    rows = Workspace.from_discovery().config["providers"]["m"]["models"]
+    assert rows == [{"id": "a", "context_window": 9000, "name": "A"}, {"id": "b"}, {"id": "c"}]

@@ -39,10 +39,12 @@ def reserved_stdout() -> "AbstractContextManager[TextIO]":
     return console.reserved_stdout()
 
 
-def current_workspace() -> "Workspace":
-    """The one that `boscli ask` would use, with `-c`, `--set` and trust applied."""
+def current_workspace(*, if_trusted: bool = False) -> "Workspace":
+    """The one that `boscli ask` would use. With `if_trusted`, the default preset stands in for one that is not."""
     from bos.cli import workspaces
 
+    if if_trusted and workspaces.untrusted_folders():
+        return workspaces.current_recipe()._replace(source="default").load()
     return workspaces.current_workspace(or_default_preset=True)
 
 

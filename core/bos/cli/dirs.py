@@ -16,11 +16,11 @@ _USER_WIDE = ("config", "data", "cache")
 @json_option
 def command(name: str | None, as_json: bool) -> None:
     """Print every folder that BOS uses, or one alone."""
-    from bos.cli.workspaces import current_workspace
+    from bos.cli.workspaces import current_workspace, untrusted_folders
     from bos.core.folders import user_folders
 
     folders = user_folders()
-    if name not in _USER_WIDE:  # those must show even if the config is broken
+    if name not in _USER_WIDE and (name or not untrusted_folders()):
         folders |= current_workspace(or_default_preset=True).folders
     if as_json:
         print_json(folders[name] if name else folders)

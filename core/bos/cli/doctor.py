@@ -25,9 +25,10 @@ def command(context: click.Context, as_json: bool) -> None:
     from bos.cli.output import print_json
     from bos.cli.root import EXIT_FAILED
     from bos.cli.workspaces import current_workspace
+    from bos.config.layers import user_files
     from bos.core import printable
 
-    (findings, summary), _ = examine(current_workspace(), _look, use_index=False)
+    (findings, summary), _ = examine(current_workspace(or_default_preset=bool(user_files())), _look, use_index=False)
     faults = sum(finding.fault for finding in findings)
     if as_json:
         print_json({"ok": not faults, "findings": [finding._asdict() for finding in findings]})

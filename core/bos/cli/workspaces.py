@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import click
 
@@ -21,17 +22,19 @@ def current_recipe() -> Recipe:
     return Recipe(source, ".", meta.get(CONFIG_FLAGS, ()))
 
 
+def untrusted_folders() -> list[Path]:
+    found = current_recipe().source is None and not config_from_environment() and find_workspace(".")
+    return [folder for folder in found.folders_to_trust if not is_trusted(folder)] if found else []
+
+
 def current_workspace(*, or_default_preset: bool = False, may_ask: bool = True) -> Workspace:
+    for folder in untrusted_folders():
+        risk = f"The workspace {folder} is not trusted. Its config can run code and redirect your API keys."
+        can_ask = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
+        if not (can_ask and click.confirm(f"{printable(risk)} Trust it?", err=True)):
+            raise ConfigError(f"{risk} Read it, then run `boscli trust`; or go without it, with `-c default`.")
+        trust(folder)
     recipe = current_recipe()
-    if recipe.source is None and not config_from_environment() and (found := find_workspace(".")):
-        for folder in found.folders_to_trust:
-            if is_trusted(folder):
-                continue
-            risk = f"The workspace {folder} is not trusted. Its config can run code and redirect your API keys."
-            can_ask = may_ask and sys.stdin.isatty() and sys.stderr.isatty()
-            if not (can_ask and click.confirm(f"{printable(risk)} Trust it?", err=True)):
-                raise ConfigError(f"{risk} Read it, then run `boscli trust`; or go without it, with `-c default`.")
-            trust(folder)
     try:
         return recipe.load()
     except NoWorkspaceError as error:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +62,24 @@ def _edited_toml(text: str, names: Sequence[str], value: Any) -> str:
     document = tomlkit.parse(text)
     expected = with_value(document.unwrap(), names, value)
     _put(document, names, value)
+    if value is None:
+        document = tomlkit.parse(_with_next_comment(text, document.as_string()))
     # A table added beside dotted keys can capture the keys that follow it.
     if _leaves(tomlkit.parse(edited := document.as_string()).unwrap()) != _leaves(expected):
         raise ValueError("the edit would change other keys")
     return edited.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else edited
+
+
+def _with_next_comment(before: str, after: str) -> str:
+    """tomlkit removes, with a table, the comment that stands over the next one."""
+    old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    same = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(old[::-1], new[::-1], strict=False))))
+    header = next((at for at in range(len(old) - same, len(old)) if old[at].lstrip().startswith("[")), None)
+    if header is None or "".join(old[len(old) - same : header]).strip():
+        return after
+    comment = list(takewhile(lambda line: line.lstrip().startswith("#"), old[:header][::-1]))[::-1]
+    at = len(new) - (len(old) - header)
+    return "".join([*new[:at], *comment, *new[at:]])
 
 
 def _put(table: Any, names: Sequence[str], value: Any) -> None:

@@ -12,6 +12,7 @@ import tomli
 
 from bos.core.errors import ConfigError, Problem
 from bos.core.folders import config_folder
+from bos.core.secrets import is_secret_name
 from bos.core.sources import ConfigLayer
 from bos.core.tables import MAX_DEPTH, copied, is_too_deep
 from bos.core.text import read_text
@@ -55,6 +56,8 @@ def user_config_file() -> Path:
 
 
 def user_files() -> list[Path]:
+    if os.path.isfile(config_folder()):
+        raise ConfigError(f"{config_folder()} is a file. Set BOS_GLOBAL_CONFIG to the folder that holds bos.toml.")
     return [file for name in ("bos.json", "bos.toml") if os.path.isfile(file := config_folder() / name)]
 
 
@@ -87,6 +90,8 @@ def dotted(names: Sequence[str]) -> str:
 
 def parse_value(text: str) -> Any:
     """TOML if it is that, and else the text itself."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     with contextlib.suppress(tomli.TOMLDecodeError, RecursionError):
         if (table := tomli.loads(f"value = [{text}]")).keys() == {"value"} and len(table["value"]) == 1:
             return text if is_too_deep(table) or text.rstrip().endswith(",") else table["value"][0]
@@ -97,8 +102,14 @@ def nested(names: Sequence[str], value: Any) -> Any:
     return {names[0]: nested(names[1:], value)} if names else value
 
 
+def _by_id(rows: list[Any]) -> dict[str, Any]:
+    """Empty unless each row is a table with an `id` of its own."""
+    found = {row["id"]: row for row in rows if isinstance(row, dict) and isinstance(row.get("id"), str)}
+    return found if len(found) == len(rows) else {}
+
+
 def merge_layers(*tables: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables merge, deny lists add up, an empty string sets nothing, and any other later value wins."""
+    """Tables and rows with ids merge, deny lists add up, "" clears only a secret, and any other later value wins."""
     merged: dict[str, Any] = {}
     for table in tables:
         for key, value in table.items():
@@ -107,7 +118,9 @@ def merge_layers(*tables: Mapping[str, Any]) -> dict[str, Any]:
                     merged[key] = merge_layers(lower, value)
                 case list(lower), list() if _DENY_LIST.fullmatch(key):
                     merged[key] = [*lower, *(copied(item) for item in value if item not in lower)]
-                case str(), "":
+                case list(lower), list() if (low := _by_id(lower)) and (high := _by_id(value)):
+                    merged[key] = list(merge_layers(low, high).values())
+                case str(), "" if not is_secret_name(key):
                     pass
                 case _:
                     merged[key] = copied(value)

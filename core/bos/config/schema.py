@@ -110,6 +110,7 @@ class Gateway(TypedDict, total=False):
     allowed_hosts: Annotated[list[Name], _about("Names that clients may call the gateway by, beside its address.")]
     upload_dir: Annotated[Name, _about("Where uploads go.")]
     max_upload_bytes: Annotated[int, _about("The largest upload.", gt=0)]
+    max_turns: Annotated[int, _about("Turns that it runs at once. By default any number, or 100 in a cluster.", gt=0)]
 
 
 class ActorResolver(TypedDict, total=False):

@@ -80,6 +80,8 @@ class Expander:
         yield "text", text[at:]
 
     def _variable(self, name: str, key: str, secret: bool) -> str:
+        if name not in self._env and secret and not name.isupper():  # more likely a part of the secret itself
+            raise self._error(key, "has a $ that names no variable that is set. For a dollar sign, write $$.")
         if name not in self._env:
             raise self._error(key, f"the variable {name} is not set. Export it, or add it to the envfile.")
         if secret:

@@ -4,7 +4,7 @@ import functools
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,6 +37,7 @@ _SHAPES = {
     "IA": r"A[KS]IA[0-9A-Z]{16}\b",
     "AIza": r"AIza[\w-]{35}",
     "gsk_": r"gsk_[A-Za-z0-9]{40,}",
+    "nvapi-": r"nvapi-[\w-]{20,}",
     "xai-": r"xai-[A-Za-z0-9]{40,}",
     "hf_": r"hf_[A-Za-z0-9]{34,}",
     "npm_": r"npm_[A-Za-z0-9]{36}",
@@ -57,6 +58,18 @@ _SHAPES = {
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _POINTS_TO_A_SECRET.search(name)
+
+
+def _is_assignment(item: object) -> bool:
+    return isinstance(item, str) and item.startswith("--") and "=" in item
+
+
+def _arguments(items: Sequence[Any], name: str) -> Iterator[tuple[str, Any]]:
+    """Each item with its name: that of its option if the list is a command line, as in `--token X`."""
+    for before, item in zip([None, *items], items, strict=False):
+        option = item.partition("=")[0] if _is_assignment(item) else None if _is_assignment(before) else before
+        is_named = isinstance(option, str) and option.startswith("--") and is_secret_name(option)
+        yield str(option) if is_named else name, item
 
 
 def _inside_quotes(value: str) -> list[str]:
@@ -85,8 +98,8 @@ class Secrets:
             for key, value in table.items():
                 self.add_named(value, str(key))
         elif isinstance(table, list):
-            for item in table:
-                self.add_named(item, name)
+            for flag, item in _arguments(table, name):
+                self.add_named(item.partition("=")[2] if _is_assignment(item) else item, flag)
         elif isinstance(table, str) and is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(table):
             value = table.removeprefix("Bearer ").strip()
             if len(value) >= _SHORTEST and not (_ORDINARY.fullmatch(value) and (len(value) < 16 or "/" in value)):
@@ -169,9 +182,12 @@ class Secrets:
     def masked(self, value: Any, name: str = "") -> Any:
         """A copy of configuration that is fit to show."""
         if isinstance(value, Mapping):
-            return {key: self.masked(item, str(key)) for key, item in value.items()}
+            # Any header may be a credential, whatever its name.
+            return {
+                key: self.masked(item, "key" if name.endswith("headers") else str(key)) for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
-            return [self.masked(item, name) for item in value]
+            return [self.masked(item, flag) for flag, item in _arguments(value, name)]
         if isinstance(value, str) and value:
             return REDACTED if is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(value) else self.redact(value)
         return value

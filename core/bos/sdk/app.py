@@ -10,7 +10,7 @@ from bos.config.runtime import main_actor
 from bos.config.workspace import StrPath, Workspace
 from bos.core import Agent, AgentSpec, Approver, BosError, ConfigError, Registry, Services, merge_tables
 from bos.core.extensions.index import Loading
-from bos.sdk.startup import Started, start
+from bos.sdk.startup import Started, keep_state_out_of_git, start
 
 
 class BosApp:
@@ -50,6 +50,7 @@ class BosApp:
 
     async def _finish_starting(self, started: Started, checker: Checker) -> None:
         checker.raise_problems()
+        keep_state_out_of_git(self.workspace)
         started.services.chat_store = await started.services.get("chat_store")
 
     async def __aexit__(self, *exc_info: object) -> None:

@@ -3,13 +3,16 @@
 import logging
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import cached_property
 from typing import Any
 
 from bos.config.editing import layer_to_edit, save_value, with_layer, with_value
-from bos.config.layers import dotted, parse_key, parse_value
+from bos.config.layers import dotted, nested, parse_key, parse_value
 from bos.config.workspace import Workspace
 from bos.core import REDACTED, ConfigError, did_you_mean
+from bos.core.errors import nearest
 from bos.core.extensions.index import Loading
+from bos.core.secrets import is_secret_name
 from bos.core.tables import leaves, value_at
 from bos.sdk.examined import ExaminedApp
 
@@ -31,9 +34,27 @@ class Settings:
                 app = await opened.enter_async_context(ExaminedApp(workspace, Loading()))
             yield cls(app)
 
-    @property
+    @cached_property
     def mistakes(self) -> list[str]:
-        return [each.message for each in (*self._app.faults, *self._app.registry.findings) if each.fault]
+        findings = (*self._app.faults, *self._app.registry.findings)
+        return [*(each.message for each in findings if each.fault), *self._late_mistakes()]
+
+    def _late_mistakes(self) -> Iterator[str]:
+        """Those that would show only in a turn."""
+        services, problem = self._app.services, self._workspace.sources.problem
+        models = [(profile.key, f"{name}/model") for name, profile in services.llm.catalog.profiles.items()]
+        for names, value in leaves({key: self._app.config.get(key, {}) for key in ("agent", "agents")}):
+            if names[2:] in (("model",), ("fallback_models",)):
+                models += [(dotted(names), each) for each in (value if isinstance(value, list) else [value])]
+        for key, model in models:
+            try:
+                services.llm.route(model)
+            except ConfigError as error:
+                yield str(error if error.problems[0].key else problem(key, str(error)))
+        tools = services.registry.extensions("ep_tool")
+        for name in services.registry.tables.get("ep_tool", {}).keys() - tools.keys():
+            if meant := nearest(name, tools, 0.9):
+                yield str(problem(f"exts.ep_tool.{name}", f"there is no such tool. Did you mean {meant!r}?"))
 
     def schema(self, *, with_exts: bool = True) -> dict[str, Any]:
         from bos.config.json_schema import config_schema
@@ -51,7 +72,9 @@ class Settings:
             return self._masked(value, names)
         if (default := self._entry(names).get("default")) is not None:
             return default
-        raise ConfigError(f"{dotted(names)} is not set, and has no default. Set it with: boscli config set")
+        raise ConfigError(
+            f"{dotted(names)} is not set, and has no default. Run: boscli config set {dotted(names)} VALUE"
+        )
 
     def explain(self, key: str) -> dict[str, Any]:
         """What each layer says of the key, lowest first."""
@@ -80,7 +103,7 @@ class Settings:
             return {key: self._masked(item, [*names, key]) for key, item in value.items()}
         if isinstance(value, str) and any(f"{dotted(names)}: is not a known key" in each for each in self.mistakes):
             return REDACTED  # it may be a misspelt `password`
-        return self._app.services.secrets.masked(value, names[-1])
+        return value_at(self._app.services.secrets.masked(nested(names, value)), names)
 
     def _entry(self, names: list[str], *, must_exist: bool = True) -> dict[str, Any]:
         from bos.config.json_schema import schema_at
@@ -105,6 +128,8 @@ async def change_setting(
     assert layer.file
     if value is None and value_at(layer.table, names) is None:
         raise ConfigError(f"{layer.source} does not set {dotted(names)}. See what does: boscli config explain {key}")
+    if value == "" and not is_secret_name(names[-1]):
+        raise ConfigError(f"An empty string sets nothing. To remove the key, run: boscli config unset {dotted(names)}")
     if value is not None and REDACTED in str(value):
         raise ConfigError(f"{REDACTED} stands for a hidden value. Give the real one.")
     async with Settings.of(workspace) as before:
@@ -124,6 +149,8 @@ async def change_setting(
             winners = [each.source for each in higher if value_at(each.table, names) is not None]
             return {"key": dotted(names), "file": layer.source, "also_set_by": winners}
         refusals.append(new)
+    if any(each.endswith("is required. Add it.") for each in refusals[0]):
+        refusals[0].append(f"Set the whole table at once: boscli config set {dotted(names[:-1])} '{{a = 1, b = 2}}'")
     raise ConfigError(*refusals[0])
 
 

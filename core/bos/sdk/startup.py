@@ -12,14 +12,18 @@ from bos.config.checking import CORE_SECTIONS, Checker
 from bos.config.references import check_exts, check_harness, check_sections
 from bos.config.runtime import check_runtime
 from bos.config.variables import apply_variables, envfiles
-from bos.config.workspace import Workspace
+from bos.config.workspace import DATA_DIRECTORY, Workspace
+from bos.core import config_folder, store_errors, value_at, write_atomically
 from bos.core.approval import Approver
 from bos.core.environment import Environment
 from bos.core.extensions.discovery import DEFAULT_ENTRIES, discover
 from bos.core.extensions.index import Loading
 from bos.core.extensions.installed import scan_installed
 from bos.core.extensions.registry import Registry
+from bos.core.extensions.stamps import listing
 from bos.core.services import Services
+
+_IGNORED = "/*\n!/config.toml\n!/agents/\n!/extensions/\n!/skills/\n"
 
 
 class Started(NamedTuple):
@@ -38,6 +42,8 @@ def start(
     registry = Registry(config.get("exts", {}), workspace.sources, workspace.bos_dir)
     for file in workspace.untrusted_files:
         registry.warn(f"{file} is ignored, as its folder is not trusted. Read it, then run: boscli trust {file.parent}")
+    if os.path.isfile(stray := config_folder() / "config.toml") and stray not in workspace.files:
+        registry.warn(f"{stray} is not read. The user-wide file is bos.toml: rename it.")
     env = Environment()
     cleanup.callback(env.restore)
     from_envfile: dict[str, str] = {}
@@ -51,12 +57,17 @@ def start(
         workspace=workspace.workspace_dir,
         env=env,
         harness=config.get("harness", {}),
-        private_paths=[*envfiles(workspace), *workspace.files],
+        private_paths=envfiles(workspace),
         approve=approve,
     )
 
     services.secrets.add_configured([layer.table for layer in workspace.layers], env)
     services.secrets.add_environment(env, from_envfile)
+    # A project's file is one of its ordinary files, unless it holds a secret.
+    private = (
+        each for each in workspace.layers if each.kind != "project" or services.secrets.masked(each.table) != each.table
+    )
+    services.private_paths += [each.file for each in private if each.file]
     cleanup.enter_context(services.secrets.guarding_logs())
 
     entries = platform.get("extensions", DEFAULT_ENTRIES)
@@ -79,6 +90,13 @@ def start(
     check_exts(registry, checker)
     check_runtime(config.get("runtime", {}), agents, registry, checker)
     return Started(config, services, agents)
+
+
+def keep_state_out_of_git(workspace: Workspace) -> None:
+    """`boscli init` does that for `.bos`. A folder that has files already is the user's own to look after."""
+    if value_at(workspace.config, DATA_DIRECTORY.split(".")) and not listing(str(workspace.bos_dir)):
+        with store_errors("write", str(workspace.bos_dir)):
+            write_atomically(workspace.bos_dir / ".gitignore", _IGNORED.encode())
 
 
 def _catalog(workspace: Workspace, config: dict[str, Any], registry: Registry, checker: Checker) -> AgentCatalog:

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -146,10 +147,14 @@ async def test_git_may_be_missing_or_left_out(monkeypatch):
 
 @pytest.mark.parametrize("off", [None, "enabled", "include_in_prompt", "include_git_state"])
 async def test_the_branch_joins_the_turn_and_not_the_system_prompt(off):
-    async with scripted("Hi.", config={"options": {"workspace_observer": {off: False} if off else {}}}) as app:
+    async with scripted("Hi.", "Hi.", config={"options": {"workspace_observer": {off: False} if off else {}}}) as app:
         await app.agent().run("c", "Hi.")
-        assert ('Git branch: "trunk"' in app.script.sent[0]["content"]) == (off is None)
-        assert "trunk" not in app.script.system_prompt
+        assert app.script.sent[0]["content"] == "Hi."
+        git("switch", "-c", "side-2")
+        os.utime(".git/HEAD", (time.time() + 1,) * 2)  # the file system's clock is coarse
+        await app.agent().run("c", "Hi.")
+        assert ('now "side-2"' in app.script.sent[-1]["content"]) == (off is None)
+        assert "side-2" not in app.script.system_prompt
         assert ("workspace_snapshot" in app.script.tool_names) == (off != "enabled")
 
 

@@ -12,6 +12,7 @@ import click
 
 from bos.cli.console import progress, show_warnings
 from bos.cli.examining import examine
+from bos.cli.gateway.state import running
 from bos.cli.output import print_text
 from bos.cli.scaffold import models
 from bos.cli.scaffold.interview import interview
@@ -20,8 +21,8 @@ from bos.cli.scaffold.projects import CONFIG, Project, minimal_files, optional_f
 from bos.cli.scaffold.requirement import own_requirement
 from bos.cli.scaffold.writing import creating, require_absent
 from bos.config.json_schema import config_schema
-from bos.config.locating import PROJECT_FILES
-from bos.config.trust import trust
+from bos.config.locating import PROJECT_FILES, find_workspace
+from bos.config.trust import is_trusted, trust
 from bos.config.workspace import Recipe, Workspace, default_bos_dir
 from bos.core import ConfigError, clean_text, data_folder
 from bos.sdk.examined import ExaminedApp
@@ -79,8 +80,11 @@ def _write(root: Path, files: Mapping[str, str], optional: Mapping[str, str]) ->
     kept = [name for name in optional if os.path.lexists(root / name)]
     files = {name: text for name, text in {**files, **optional}.items() if name not in kept}
     files |= {CONFIG: f"#:schema ./{Path(SCHEMA).name}\n{files[CONFIG]}", SCHEMA: _schema()}
-    theirs = _config_already_there(root)
-    earlier_state = default_bos_dir(Recipe(None, str(root))) if theirs else None
+    theirs = None if is_trusted(root) else _config_already_there(root)
+    found = find_workspace(root)
+    earlier_state = default_bos_dir(Recipe(None, str(root))) if found and found.root == root else None
+    if earlier_state and running(earlier_state):
+        raise ConfigError("This folder's gateway is running, and would be lost track of. Run: boscli gateway stop")
     with creating({root / name: text for name, text in files.items()}, "Move that away, or name another folder."):
         if not theirs:
             trust(root)

@@ -11,8 +11,7 @@ from bos.cli.event_loop import run
 from bos.cli.examining import examine
 from bos.config import Workspace
 from bos.config.workspace import Recipe
-from bos.core import BosError, ConfigError, Registry
-from bos.core.models.routing import route
+from bos.core import BosError, ConfigError, value_at
 from bos.sdk import BosApp
 
 T = TypeVar("T")
@@ -31,7 +30,7 @@ class Suggestion(NamedTuple):
 
 
 def local_model() -> str:
-    model: str = Workspace.from_preset("local").config["agent"]["defaults"]["model"]
+    model: str = Workspace.from_preset("local").main.table["agent"]["defaults"]["model"]
     return model
 
 
@@ -46,10 +45,12 @@ def is_set(variable: str) -> bool:
 def suggestions() -> list[Suggestion]:
     """The best first."""
 
-    def read(registry: Registry) -> dict[str, dict[str, Any]]:
-        return {name: provider.metadata for name, provider in registry.extensions("ep_provider").items()}
+    def read(app: BosApp) -> dict[str, dict[str, Any]]:
+        return {name: provider.metadata for name, provider in app.registry.extensions("ep_provider").items()}
 
     found = {"BOS_MODEL": os.environ["BOS_MODEL"].strip()} if is_set("BOS_MODEL") else {}
+    if isinstance(model := value_at(Workspace.from_preset("default").config, ["agent", "defaults", "model"]), str):
+        found["your default model"] = model
     for name, metadata in sorted(_from_installed(read).items()):
         if is_set(variable := metadata.get("key_variable") or ""):
             found.setdefault(variable, f"{name}/{metadata.get('example_model') or ''}")
@@ -62,15 +63,21 @@ def key_variable(model: str) -> str | None:
     """The variable that holds the key for `model`, if it needs one. Raises if that is no model string."""
     if not (model and model.isprintable()):
         raise ConfigError(f"{model!r} is not a model. Write it as <provider>/<model>.")
-    metadata = _from_installed(lambda registry: route(registry, model).provider.metadata)
+
+    def read(app: BosApp) -> dict[str, Any]:
+        to = app.services.llm.route(model)
+        has_own_key = to.profile and (not to.profile.inherits or "api_key" in to.profile.settings)
+        return {} if has_own_key else to.provider.metadata
+
+    metadata = _from_installed(read)
     return metadata.get("key_variable") if metadata.get("needs_key", True) else None
 
 
-def _from_installed(read: Callable[[Registry], T]) -> T:
+def _from_installed(read: Callable[[BosApp], T]) -> T:
     """No workspace takes part: one that is there may not be trusted."""
 
     async def look(app: BosApp) -> T:
-        return read(app.registry)
+        return read(app)
 
     with tempfile.TemporaryDirectory() as empty:
         return examine(Recipe("default", empty).load(), look)[0]

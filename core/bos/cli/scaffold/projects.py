@@ -82,7 +82,7 @@ def _config(project: Project) -> str:
     if project.purpose:
         prompt = render("project/prompt.txt", name=project.name, purpose=project.purpose).strip()
     if project.model == local_model():
-        preset = Workspace.from_preset("local").config
+        preset = Workspace.from_preset("local").main.table
         prompt = prompt or preset["agents"]["BOS"]["system_prompt"]
         limits = _lines({key: value for key, value in preset["agent"]["defaults"].items() if key != "model"})
         tools = ", ".join(map(toml_string, [*preset["agents"]["BOS"]["tools"]["enabled"], project.tool]))

@@ -136,7 +136,11 @@ def unset(key: str, for_user: bool, as_json: bool) -> None:
 
 def _change(key: str, value: str | None, for_user: bool, as_json: bool) -> None:
     with reserved_stdout():
-        done = asyncio.run(change_setting(current_workspace(), key, value, for_user=for_user, typed=value is not None))
+        done = asyncio.run(
+            change_setting(
+                current_workspace(if_trusted=for_user), key, value, for_user=for_user, typed=value is not None
+            )
+        )
     if as_json:
         print_json(done)
         return

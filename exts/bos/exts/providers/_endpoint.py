@@ -121,7 +121,9 @@ def locate(vendor: Vendor, services: Services, settings: Settings) -> Endpoint:
     assert official
     endpoint = Endpoint(vendor, address or official, (address or official).origin != official.origin, "", settings)
     if address is None:
-        raise ConfigError(f"The base URL for {vendor.name} is not an http:// or https:// URL. {endpoint.url_advice}")
+        raise ConfigError(
+            f"The base URL for {vendor.name} is missing, or is not an http:// or https:// URL. {endpoint.url_advice}"
+        )
 
     if not re.fullmatch(r"\w{1,64}", settings.get("api_key_env") or "NAME"):  # perhaps a key, so it is not shown
         table = endpoint.table("api_key_env")

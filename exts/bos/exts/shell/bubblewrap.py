@@ -41,7 +41,16 @@ def bubblewrap(
         ("scratch", [Path(each) for each in _SCRATCH]),
         ("read", [Path("/etc/resolv.conf"), Path(sys.prefix)]),  # they may be in a scratch folder or the workspace
         ("write", [workspace, *writable]),
-        ("read", [*authored, *_extension_files(services), *_git_controls(workspace / ".git"), *read_only]),
+        (
+            "read",
+            [
+                *authored,
+                *services.config_paths,
+                *_extension_files(services),
+                *_git_controls(workspace / ".git"),
+                *read_only,
+            ],
+        ),
         ("hide", [*homes, *services.private_paths, *hidden]),
     ]
     plan = {path.resolve(): access for access, paths in layers for path in paths if path.exists()}

@@ -17,7 +17,7 @@ async def write_file(path: str, content: str, *, context: ToolContext) -> str:
         def rewrite(old: bytes | None) -> bytes:
             if old is not None and (seen := seen_version(context, change.real)) != version_of(old):
                 why = "has changed since you read it" if seen else "exists, and you have not read it in this chat"
-                raise ToolError(f"{change.name} {why}. Read it with ReadFile first, or use EditFile.")
+                raise ToolError(f"{change.name} {why}. Read it with ReadFile first.")
             return Text(old or b"").overwritten(content)
 
         return await change.make(rewrite)

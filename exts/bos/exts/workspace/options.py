@@ -51,6 +51,6 @@ def sections() -> dict[str, Any]:
     class WorkspaceObserver(TypedDict, total=False):
         enabled: Annotated[bool, About("Offer the workspace snapshot as a tool, over MCP and over HTTP.", default=True)]
         include_git_state: Annotated[bool, About("Report the branch and the uncommitted changes.", default=True)]
-        include_in_prompt: Annotated[bool, About("Tell the agent the git branch at each turn.", default=True)]
+        include_in_prompt: Annotated[bool, About("Tell the agent when the git branch changes.", default=True)]
 
     return {CONTEXT: CodebaseContext, OBSERVER: WorkspaceObserver}

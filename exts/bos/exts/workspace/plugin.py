@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from bos.core import (
@@ -64,7 +66,7 @@ class CodebaseContext(HarnessPlugin):
 
 @ep_plugin(name="WorkspaceObserver")
 class WorkspaceObserver(HarnessPlugin, AgentPlugin):
-    """Gives an agent the `workspace_snapshot` tool, and tells it the git branch."""
+    """Gives an agent the `workspace_snapshot` tool, and tells it of a new git branch."""
 
     async def setup(self, services: Services) -> None:
         self._options = options_of(services, OBSERVER)
@@ -77,11 +79,15 @@ class WorkspaceObserver(HarnessPlugin, AgentPlugin):
 
     async def get_turn_note(self, context: TurnContext) -> str | None:
         is_wanted = all(self._options[key] for key in ("enabled", "include_git_state", "include_in_prompt"))
-        if not (is_wanted and works_with_files(context)):
+        if not (is_wanted and context.earlier_records and works_with_files(context)):
             return None
         from bos.exts.workspace.repository import branch_note
 
-        return branch_note(self._workspace)
+        with suppress(ValueError):  # another program may have written the record
+            return branch_note(
+                self._workspace, datetime.fromisoformat(context.earlier_records[-1]["created_at"]).timestamp()
+            )
+        return None
 
 
 async def _snapshot(context: ToolContext) -> dict[str, Any]:

@@ -15,18 +15,15 @@ def repository_of(folder: str) -> str | None:
     return folder
 
 
-def branch_note(workspace: str) -> str | None:
-    branch = (repository := repository_of(workspace)) and _branch_of(repository)
-    return branch and f"Git branch: {quoted(branch)}"
-
-
-def _branch_of(repository: str) -> str | None:
-    """None if HEAD is detached, or is not kept in a file."""
+def branch_note(workspace: str, since: float) -> str | None:
+    """Only if the branch was switched after `since`: a note on every turn would cost the provider's cache."""
+    if not (repository := repository_of(workspace)):
+        return None
     folder = os.path.join(repository, ".git")
     if elsewhere := re.fullmatch(r"gitdir: (.+)", text_of(folder).strip()):  # a linked working tree, or a submodule
         folder = os.path.join(repository, elsewhere[1])
-    branch = re.fullmatch(r"ref: refs/heads/([^\s.]\S{0,199})", text_of(os.path.join(folder, "HEAD")).strip())
-    return branch[1] if branch else None
+    branch = re.fullmatch(r"ref: refs/heads/([^\s.]\S{0,199})", text_of(head := os.path.join(folder, "HEAD")).strip())
+    return f"The git branch is now {quoted(branch[1])}." if branch and os.stat(head).st_mtime > since else None
 
 
 def text_of(path: str, max_bytes: int = 4096) -> str:
