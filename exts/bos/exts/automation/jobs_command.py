@@ -1,0 +1,96 @@
+"""List, show, retry and cancel background jobs."""
+
+import json
+from datetime import datetime
+from typing import Any, get_args
+
+import click
+
+from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
+from bos.core import JobState
+from bos.exts.automation.gateway_note import note_if_no_gateway
+from bos.exts.automation.jobs import cancel_job, list_jobs, retry_job, show_job
+from bos.exts.automation.runs import RUN
+
+_job_id = click.argument("job_id", metavar="ID")
+
+
+@click.group(help=__doc__)
+def jobs() -> None:
+    pass
+
+
+@jobs.command("list")
+@config_option
+@click.option("--state", type=click.Choice(get_args(JobState)))
+@click.option("--kind", help="Only this kind, such as agent_run or schedule_tick.")
+@click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=20, show_default=True)
+@json_option
+def list_command(as_json: bool, **filters: Any) -> None:
+    """List the newest jobs."""
+    rows = run_in_app(lambda app: list_jobs(app.services, **filters))
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(map(_cells, rows), ("ID", "STATE", "KIND", "CREATED", "PROMPT"))
+    else:
+        click.echo("No jobs found.", err=True)
+
+
+@jobs.command()
+@config_option
+@_job_id
+@json_option
+def show(job_id: str, as_json: bool) -> None:
+    """Show a job, with its answer or error, and the calls that failed or were denied."""
+    row = run_in_app(lambda app: show_job(app.services, job_id))
+    if as_json:
+        print_json(row)
+        return
+    run = row["payload"] if row["kind"] == RUN else {}
+    facts = {
+        **{key: row[key] for key in ("id", "kind", "state", "attempts")},
+        "created": _local(row["created_at"]),
+        "ended": row["ended_at"] and _local(row["ended_at"]),
+        **{key: run.get(key) for key in ("actor", "chat_id", "channel", "channel_chat")},
+    }
+    print_table((key, value) for key, value in facts.items() if value is not None)
+    parts = [
+        ("Prompt", run["prompt"]) if run else ("Payload", row["payload"]),
+        *((f"{call['tool']} failed", call["error"]) for call in row.get("failed_calls", ())),
+        ("Result", row["result"]),
+        ("Error", row["error"]),
+    ]
+    for title, value in parts:
+        if value is not None:
+            print_text(f"\n{title}:\n{value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}")
+
+
+@jobs.command()
+@config_option
+@_job_id
+@json_option
+def retry(job_id: str, as_json: bool) -> None:
+    """Run a failed or cancelled job again."""
+    row = run_in_app(lambda app: retry_job(app.services, job_id))
+    print_json(row) if as_json else print_text(f"Queued {job_id} again.")
+    note_if_no_gateway()
+
+
+@jobs.command()
+@config_option
+@_job_id
+@json_option
+def cancel(job_id: str, as_json: bool) -> None:
+    """Stop a queued or running job."""
+    row = run_in_app(lambda app: cancel_job(app.services, job_id))
+    print_json(row) if as_json else print_text(f"Cancelled {job_id}.")
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    prompt = row["payload"]["prompt"] if row["kind"] == RUN else ""
+    return [row["id"], row["state"], row["kind"], _local(row["created_at"]), prompt[:50] + "…" * (len(prompt) > 50)]
+
+
+def _local(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M:%S}"
