@@ -104,7 +104,8 @@ class JobRunner(Protocol):
 
 class ChannelMailBox(MailBox, Protocol):
     """What the gateway gives a channel. Beside text, `send` takes a table of `text` and, optionally, `attachments`
-    (paths from `save_file`), `requester` and `mode`. An envelope's `sender` is the actor that answered."""
+    (paths from `save_file`), `requester`, `mode`, and an `id` by which a repeat is known. An envelope's `sender` is
+    the actor that answered."""
 
     def events(self) -> AsyncIterator[dict[str, Any]]:
         """The live frames of this channel's chats. While a channel reads them, approvals wait for its `decide`."""

@@ -26,13 +26,17 @@ class Sent(Strict):
     mode: Mode = pydantic.Field("queue", description="What happens if a turn is running.")
     attachments: list[str] = pydantic.Field([], max_length=20, description="Ids of uploads, or URLs of images.")
     requester: dict[str, str] | None = None
+    message_id: str = pydantic.Field(
+        default_factory=lambda: os.urandom(8).hex(),
+        pattern=r"^[A-Za-z0-9_-]{8,64}$",
+        description="Unique, such as a UUID. A message that is sent again with its id is answered only once.",
+    )
 
     async def submit(self, runtime: Runtime, chat_id: str, surface: str, **options: Any) -> Ticket:
-        attachments = [Uploads(runtime.app).locate(each) for each in self.attachments]
+        attachments = [Uploads(runtime.app).locate(each, on_a_node=bool(runtime.cluster)) for each in self.attachments]
         metadata = {"surface": surface, **({"requester": self.requester} if self.requester else {})}
-        return await runtime.submit(
-            chat_id, self.text, actor=self.actor, mode=self.mode, attachments=attachments, metadata=metadata, **options
-        )
+        options.update(actor=self.actor, mode=self.mode, attachments=attachments, message_id=self.message_id)
+        return await runtime.submit(chat_id, self.text, metadata=metadata, **options)
 
 
 class Posted(Sent):
@@ -119,14 +123,12 @@ async def send(call: Call) -> Any:
     chat_id, runtime = call.request.path_params["chat_id"], call.runtime
     streams = data.stream or "text/event-stream" in call.request.headers.get("accept", "")
     plain = data.wait and not streams
-    message_id = os.urandom(8).hex()
+    message_id = data.message_id
     with ExitStack() as listening:
         subscription = listening.enter_context(runtime.hub.listening(*[f"message:{message_id}"] * streams))
         # A plain request is acknowledged only by its answer, which is in the chat by then, so it needs no mail.
         can_ask = not plain if data.can_ask is None else data.can_ask
-        ticket = await data.submit(
-            runtime, chat_id, data.surface, message_id=message_id, durable=not plain, can_ask=can_ask
-        )
+        ticket = await data.submit(runtime, chat_id, data.surface, durable=not plain, can_ask=can_ask)
         if streams:
             return event_stream(frames_of(subscription), closing=listening.pop_all())
     if not data.wait:
@@ -149,7 +151,7 @@ async def approvals(call: Call) -> Any:
 
 async def approve(call: Call) -> Any:
     """Answer a request for approval."""
-    call.runtime.approvals.answer(call.request.path_params["approval_id"], call.data.decision)
+    await call.runtime.approvals.confirm(call.request.path_params["approval_id"], call.data.decision)
     return {"decision": call.data.decision}
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bos.core import ApprovalRequest, Decision
 from bos.gateway.hub import Frame
-from bos.gateway.messages import Message, Refusal
+from bos.gateway.messages import Refusal
 
 PATIENCE_SECONDS = 900
 
@@ -18,11 +18,10 @@ class _Open(NamedTuple):
 
 
 class Approvals:
-    def __init__(self, publish: Callable[[Message, Frame], None]) -> None:
-        self._publish = publish
+    def __init__(self) -> None:
         self._open: dict[str, _Open] = {}
 
-    async def ask(self, message: Message, request: ApprovalRequest) -> Decision | None:
+    async def ask(self, publish: Callable[[Frame], None], request: ApprovalRequest) -> Decision | None:
         approval_id = os.urandom(8).hex()
         arguments = request.turn.services.secrets.masked_text(request.call.arguments, known_only=True)
         frame: Frame = {
@@ -35,7 +34,7 @@ class Approvals:
             "protected": request.protected,
         }
         waiting = self._open[approval_id] = _Open(frame, asyncio.get_running_loop().create_future())
-        self._publish(message, frame)
+        publish(frame)
         decision = None
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
@@ -44,7 +43,7 @@ class Approvals:
             pass  # as if there were nobody to ask
         finally:
             del self._open[approval_id]
-            self._publish(message, {"type": "approval_closed", "id": approval_id, "decision": decision})
+            publish({"type": "approval_closed", "id": approval_id, "decision": decision})
         return decision
 
     async def until_none_is_open(self) -> None:
@@ -57,5 +56,13 @@ class Approvals:
     def answer(self, approval_id: str, decision: Decision) -> None:
         waiting = self._open.get(approval_id)
         if waiting is None or waiting.answer.done():
-            raise Refusal(404, f"No approval {approval_id!r} is open. It was answered, or its turn has ended.")
+            raise not_open(approval_id)
         waiting.answer.set_result(decision)
+
+    async def confirm(self, approval_id: str, decision: Decision) -> None:
+        """Answer, and return once the turn has this answer."""
+        self.answer(approval_id, decision)
+
+
+def not_open(approval_id: str) -> Refusal:
+    return Refusal(404, f"No approval {approval_id!r} is open. It was answered, or its turn has ended.")

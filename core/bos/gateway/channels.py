@@ -1,13 +1,14 @@
 """Runs each configured channel, and starts it again when it fails."""
 
 import asyncio
+import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, get_args
 
 from bos.config.runtime import channel_arguments
-from bos.core import Channel, ConfigError, Decision, Envelope, ExtensionError, describe_exception
+from bos.core import Channel, ConfigError, Decision, Envelope, ExtensionError, StoreError, describe_exception
 from bos.core.extensions.signatures import signature_of
 from bos.gateway.hub import Frame
 from bos.gateway.messages import Mode, Refusal
@@ -41,8 +42,22 @@ class RunningChannel:
         self._channel: Channel = await registry.invoke("ep_channel", self._table["type"], **arguments)
 
     async def supervise(self) -> None:
+        if cluster := self._runtime.cluster:
+            self._state = "standby"
+            await cluster.lead(self.address, self._lead)
+        else:
+            await self._keep_running(is_built=True)
+
+    async def _lead(self) -> None:
+        try:
+            await self._keep_running(is_built=False)  # what it read when it was built may be old by now
+        finally:
+            self._state, self._error = "standby", None
+            self._unacknowledged.clear()  # the next node shows them
+
+    async def _keep_running(self, *, is_built: bool) -> None:
         self._mailbox = self._runtime.mail.bind(self.address)
-        backoff, is_built = _FIRST_BACKOFF, True
+        backoff = _FIRST_BACKOFF
         while True:
             started = time.monotonic()
             try:
@@ -75,13 +90,14 @@ class RunningChannel:
 
     async def send(self, content: Any, *, chat_id: str | None = None, recipient: str | None = None) -> None:
         more: Any = {"text": content} if isinstance(content, str) else content
-        is_message = isinstance(more, dict) and more.keys() <= {"text", "attachments", "requester", "mode"}
+        is_message = isinstance(more, dict) and more.keys() <= {"text", "attachments", "requester", "mode", "id"}
         if not (is_message and chat_id and isinstance(text := more.get("text", ""), str)):
             raise ExtensionError('send() takes a chat_id, and text or a table such as {"text": ...}.')
         mode = more.get("mode", "queue")
         if mode not in get_args(Mode):
             raise ExtensionError(f"A message's mode is one of {', '.join(get_args(Mode))}.")
         metadata = {"surface": self.address, **({"requester": more["requester"]} if "requester" in more else {})}
+        identity = repr((self.id, chat_id, more["id"])).encode() if "id" in more else None
         try:
             await self._runtime.submit(
                 f"{self.id}:{chat_id}",
@@ -92,10 +108,13 @@ class RunningChannel:
                 metadata=metadata,
                 can_ask=self._runtime.hub.has_listeners(self.address),
                 channel=self.id,
+                message_id=hashlib.sha256(identity).hexdigest()[:24] if identity else None,
             )
         except (Refusal, ConfigError) as error:
             if isinstance(error, Refusal) and not self._runtime.accepting:
                 await asyncio.Event().wait()  # not taken: the channel is about to be cancelled, and must not go on
+            if isinstance(error.__cause__, StoreError):
+                raise  # not taken: the channel starts again, and its source still has the message
             await self._runtime.mail.deliver(Envelope("gateway", self.address, f"Error: {error}", chat_id))
 
     async def receive(self) -> Envelope:
@@ -110,8 +129,13 @@ class RunningChannel:
         self._unacknowledged.pop(envelope.id, None)
 
     async def events(self) -> AsyncIterator[Frame]:
+        # A node that takes a channel over has to ask again what the last one had asked.
+        asked = self._runtime.approvals.pending() if self._runtime.cluster else []
         while True:  # one that falls behind misses live events, but no answer: those come as mail
             with self._runtime.hub.listening(self.address) as subscription:
+                while asked:
+                    if (frame := asked.pop(0))["chat_id"].startswith(f"{self.id}:"):
+                        subscription.put(frame)
                 while frames := await subscription.take():
                     for frame in frames:
                         yield {**frame, "chat_id": frame["chat_id"].removeprefix(f"{self.id}:")}

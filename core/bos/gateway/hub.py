@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -60,6 +61,23 @@ class Hub:
         for topic in topics:
             for subscription in self._listeners.get(topic, ()):
                 subscription.put(frame, size)
+
+    def whisper(self, frame: Frame, topic: str) -> None:
+        """Unlike a published frame, it is not kept for those who resume."""
+        for subscription in self._listeners.get(topic, ()):
+            subscription.put({**frame, "seq": self.seq})
+
+    def number_apart(self) -> None:
+        """Go on from a random number, so that another node's is not taken for one of these. JavaScript can hold it."""
+        if self.seq < 2**52:
+            self.seq = 2**52 + secrets.randbelow(2**51)
+            self.forget()
+
+    def forget(self) -> None:
+        """Frames may have been missed, so nobody can resume from before now."""
+        self._recent.clear()
+        self._recent_bytes = 0
+        self.seq += 1
 
     def since(self, seq: int, chat_id: str) -> list[Frame] | None:
         """A chat's frames after `seq`, or None if some may have been forgotten."""

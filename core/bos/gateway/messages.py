@@ -9,6 +9,9 @@ from bos.core import AbortTurn, BosError, ConfigError, Envelope, OutputError, Pr
 
 Mode: TypeAlias = Literal["queue", "steer", "interrupt"]
 
+MAX_WAITING_IN_CHAT = 32
+MAX_WAITING = 5000
+
 
 class Refusal(BosError):
     """The gateway will not do it. `status` is the HTTP status that says why."""
@@ -40,6 +43,25 @@ class Message(TypedDict):
     """The channel that the answer goes to."""
 
 
+def require_room(message: Message, waiting_in_chat: int, unfinished: int) -> None:
+    if unfinished >= MAX_WAITING or (message["mode"] != "interrupt" and waiting_in_chat >= MAX_WAITING_IN_CHAT):
+        raise Refusal(429, "Too many messages are waiting. Try again when some have been answered.")
+
+
+def require_same_chat(message: Message, first: Message) -> None:
+    if message["chat_id"] != first["chat_id"]:
+        raise Refusal(409, f"The id {message['id']!r} is that of a message in another chat. Give each its own.")
+
+
+def may_steer(message: Message, running: Message) -> bool:
+    is_alike = (message["actor"], message["channel"]) == (running["actor"], running["channel"])
+    return message["mode"] == "steer" and is_alike and not message["attachments"]
+
+
+def interrupted() -> dict[str, Any]:
+    return {"type": "error", "text": "Interrupted.", "status": 409, "cancelled": True}
+
+
 @dataclass(eq=False, slots=True)
 class Ticket:
     message: Message
@@ -52,3 +74,11 @@ class Ticket:
     cancelled: bool = False
     envelope: Envelope | None = None
     queued: asyncio.Future[None] | None = None
+    decided: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once it has been queued or refused."""
+    repeats: list["Ticket"] = field(default_factory=list)
+    """Those that came with its id before it was answered."""
+
+    def settle(self, frame: dict[str, Any]) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(frame)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -98,13 +97,12 @@ class Connection:
 
     async def _send(self, frame: Any) -> Frame:
         self._join(frame.chat_id)
-        message_id = os.urandom(8).hex()
-        ticket = await frame.submit(await self._gateway.runtime(), frame.chat_id, "websocket", message_id=message_id)
-        return {"chat_id": frame.chat_id, "message_id": message_id, "actor": ticket.message["actor"]}
+        ticket = await frame.submit(await self._gateway.runtime(), frame.chat_id, "websocket")
+        return {"chat_id": frame.chat_id, "message_id": frame.message_id, "actor": ticket.message["actor"]}
 
     async def _cancel(self, frame: Any) -> Frame:
         return {"cancelled": await self._gateway.current.cancel(frame.chat_id)}
 
     async def _approve(self, frame: Any) -> Frame:
-        self._gateway.current.approvals.answer(frame.id, frame.decision)
+        await self._gateway.current.approvals.confirm(frame.id, frame.decision)
         return {}

@@ -46,10 +46,11 @@ class Uploads:
     def too_large(self) -> Refusal:
         return Refusal(413, f"An upload may have {self.max_bytes:,} bytes (runtime.gateway.max_upload_bytes).")
 
-    def locate(self, attachment: str) -> str:
+    def locate(self, attachment: str, *, on_a_node: bool) -> str:
         """An upload's path, or an image's URL as it is."""
         if attachment.startswith(("https://", "http://", "data:image/")):
             return attachment
         if not (_ID.fullmatch(attachment) and (self.folder / attachment).is_file()):
-            raise Refusal(400, f"There is no upload {attachment[:200]!r}. Send the file to /api/uploads first.")
+            where = " It must go to this same node, unless the nodes share their upload_dir." * on_a_node
+            raise Refusal(400, f"There is no upload {attachment[:200]!r}. Send the file to /api/uploads first.{where}")
         return str(self.folder / attachment)

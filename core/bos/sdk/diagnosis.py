@@ -3,6 +3,7 @@
 from bos.config.runtime import channel_arguments
 from bos.core import AgentSpec, Finding
 from bos.core.agent.interceptors import build_chain
+from bos.core.cluster import cluster_of
 from bos.core.extensions.modules import Rank
 from bos.core.services import DEFAULT_SERVICES
 from bos.sdk.authoring_checks import forgotten_decorators, outdated_install
@@ -16,6 +17,8 @@ async def diagnose(app: ExaminedApp) -> list[Finding]:
     for kind in DEFAULT_SERVICES:
         with app.noting_faults():
             await services.get(kind)  # type: ignore[call-overload]
+    with app.noting_faults():
+        await cluster_of(services)
     with app.noting_faults():
         await app.open_store()
         await services.chat_store.list_chats()

@@ -47,6 +47,8 @@ def _print_details(status: dict[str, Any]) -> None:
 
     if turns := status.get("turns"):
         print_text(f"Config: {status['config']}\nTurns: {turns['running']} running, {turns['waiting']} waiting")
+        if "running_here" in turns:
+            print_text(f"Those are the cluster's. This node runs {turns['running_here']}.")
     for part, columns in _COLUMNS.items():
         if status.get(part):
             heading(part.title())

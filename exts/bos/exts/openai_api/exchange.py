@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from bos.core import SUBCHAT, ChatRecord, Services, clean_json
 from bos.exts.openai_api.request import ClientMessage, CompletionRequest
 from bos.gateway import Call, Frame
 
+_LONGEST_STEP_SECONDS = 24 * 3600
 _under_way: set[asyncio.Task[Frame]] = set()
 
 
@@ -26,7 +28,7 @@ async def _run(call: Call, turn_id: str) -> Frame:
     request: CompletionRequest = call.data
     runtime, services, chat_id = call.runtime, call.runtime.app.services, f"openai-{turn_id}"
     *history, last = request.messages
-    await services.resource(__name__, lambda: _without_leftovers(services))
+    await services.resource(__name__, lambda: _without_leftovers(services, bool(runtime.cluster)))
     try:
         if history:
             await services.chat_store.append(chat_id, [_record(message, services) for message in history])
@@ -38,7 +40,7 @@ async def _run(call: Call, turn_id: str) -> Frame:
             attachments=last.images,
             metadata={"surface": "openai"},
             can_ask=False,
-            durable=False,
+            private=True,
             message_id=turn_id,
             options={"llm_args": request.llm_args(), "schema": request.answer_schema()},
         )
@@ -52,10 +54,11 @@ async def _run(call: Call, turn_id: str) -> Frame:
 
 
 @asynccontextmanager
-async def _without_leftovers(services: Services) -> AsyncIterator[None]:
+async def _without_leftovers(services: Services, is_shared: bool) -> AsyncIterator[None]:
     """Before a gateway's first request, delete the chats of those that a crash cut off."""
     for chat in await services.chat_store.list_chats():
-        if re.fullmatch(r"openai-[0-9a-f]{24}", chat.chat_id):
+        may_be_in_use = is_shared and time.time() - chat.updated_at < _LONGEST_STEP_SECONDS  # by another node
+        if re.fullmatch(r"openai-[0-9a-f]{24}", chat.chat_id) and not may_be_in_use:
             await _delete(services, chat.chat_id)
     yield
 

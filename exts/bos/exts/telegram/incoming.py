@@ -81,7 +81,8 @@ class Incoming:
         if text or attachments:
             requester = {"id": user.id, "name": user.full_name, "username": user.username}
             content = {"text": text, "attachments": attachments, "requester": requester}
-            await self._mailbox.send(content, chat_id=self._state.chat_id(place))
+            identity = f"{message.message_id}@{message.date.timestamp():.0f}"  # a node that takes over may get it again
+            await self._mailbox.send({**content, "id": identity}, chat_id=self._state.chat_id(place))
         elif message.chat.type == "private":
             self._outgoing.tell(place, _HELP)
 
