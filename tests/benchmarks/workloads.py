@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import gateway_trials
+import jobs_trials
 import mcp_client_trials
 import mcp_server_trials
 from awareness_trials import ask_in
@@ -103,6 +104,14 @@ WORKLOADS = {
     ),
     "awareness": awareness("An ask in a new chat, with every config layer and the default awareness"),
     "awareness-continued": awareness("The same in a continued chat, after someone added a file", continued=True),
+    "jobs": Workload(
+        "From enqueuing a job to its start, on SQLite",
+        [
+            Row(BOS, partial(jobs_trials.median_time, of="insert"), "a plain committed insert"),
+            Row(BOS, partial(jobs_trials.median_time, of="start"), "enqueue to start"),
+        ],
+        [Target(("BOS, enqueue to start",), "BOS, a plain committed insert", floor=10, at_most=True)],
+    ),
     "mcp-client": Workload(
         "As an MCP client: a warm ask with servers that it does not use, and one call over stdio",
         [
