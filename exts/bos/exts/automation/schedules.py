@@ -92,10 +92,14 @@ async def changeable(services: Services, name: str) -> Schedule:
 
 
 async def save(services: Services, schedule: Schedule) -> dict[str, Any]:
-    queue = await job_queue(services)
+    queue, after = await job_queue(services), time.time()
     # Only what is older is cancelled, so of two that save at once, one remains.
     older = await _entries(queue, schedule.name)
-    await add_tick(queue, await queue.enqueue(SCHEDULE, schedule._asdict()), schedule, time.time())
+    timing = schedule.cron, schedule.timezone
+    alike = {job.id for job in older if (job.payload.get("cron"), job.payload.get("timezone")) == timing}
+    # A run that is due, or was missed, outlasts a change that leaves the times alone.
+    after = min([after, *(job.payload["due"] - 1 for job in older if job.payload.get("entry") in alike)])
+    await add_tick(queue, await queue.enqueue(SCHEDULE, schedule._asdict()), schedule, after)
     await _cancel(queue, older)
     return schedule.row()
 
@@ -146,7 +150,7 @@ async def _in_force(services: Services) -> dict[str, Schedule]:
 
 async def _entries(queue: JobQueue, name: str) -> list[Job]:
     """A schedule's entries and ticks."""
-    jobs = await queue.jobs(kinds=[SCHEDULE, TICK], states=["queued"], limit=EVERY)
+    jobs = await queue.jobs(kinds=[SCHEDULE, TICK], states=["queued", "running"], limit=EVERY)
     return [job for job in jobs if job.payload["name"] == name]
 
 
