@@ -13,7 +13,7 @@ class Cluster(Protocol):
         """Send plain JSON of any size to every other node, in order, without waiting. An outage may lose some."""
 
     def news(self) -> AsyncIterator[Any]:
-        """What the other nodes broadcast. It gives None on each connecting, since some may have been missed."""
+        """What the other nodes broadcast. It gives None on each connecting, and wherever some were missed."""
 
     async def lead(self, name: str, work: Callable[[], Awaitable[object]]) -> None:
         """Until cancelled: run `work` whenever this node is the one that holds `name`, and cancel it on losing that."""
@@ -25,7 +25,8 @@ async def cluster_of(services: Services) -> Cluster | None:
         return None
     parts = {"chat_store": await services.get("chat_store"), "job_runner": await services.get("job_runner")}
     for kind, part in parts.items():
-        if not getattr(part, "is_shared", False):
+        is_of_one_family = type(part).__module__.rpartition(".")[0] == type(route).__module__.rpartition(".")[0]
+        if not getattr(part, "is_shared", is_of_one_family):
             raise ConfigError(
                 f"{services.harness['mail_route']} joins gateways into one service, but {services.harness[kind]} is "
                 f"local to one machine. In [harness], choose a shared {kind} or a local mail_route."

@@ -142,6 +142,13 @@ class LocalQueue:
         await asyncio.gather(*map(self._acknowledge, stopped))  # or a restart would run them after all
         return bool(stopped)
 
+    async def withdraw(self, ticket: Ticket) -> None:
+        ticket.cancelled = True
+        chat = self._chats.get(ticket.message["chat_id"])
+        if chat and chat.running[:1] == [ticket] and chat.stop and not chat.stop.expired():
+            chat.stop.reschedule(0)
+        await self._acknowledge(ticket)
+
     def _stop(self, chat_id: str) -> list[Ticket]:
         if not (chat := self._chats.get(chat_id)):
             return []

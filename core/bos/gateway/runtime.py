@@ -123,6 +123,11 @@ class Runtime:
         """Stop the chat's turn and drop its waiting messages, for good. False if there was nothing."""
         return await self._local.cancel(chat_id) or (bool(self.cluster) and await self._queues[0].cancel(chat_id))
 
+    async def withdraw(self, ticket: Ticket) -> None:
+        """Cancel one message, whether it waits or runs. The others of its chat go on."""
+        for queue in self._queues:
+            await queue.withdraw(ticket)
+
     async def _approve(self, request: ApprovalRequest) -> Decision | None:
         turn = self._turns.running.get(request.turn.root.turn_id)
         return await self.approvals.ask(turn.publish, request) if turn and turn.message["can_ask"] else None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -22,8 +21,6 @@ _HANDED_OVER = "This node stopped, and another will answer. To get the answer, s
 class Node:
     def __init__(self, turns: Turns, services: Services, cluster: Cluster, queue: JobQueue) -> None:
         self._turns, self._services, self._cluster, self._queue = turns, services, cluster, queue
-        self._name, self._sent = os.urandom(8).hex(), 0
-        self._last_heard: dict[str, int] = {}
         self._awaited: set[asyncio.Future[Any]] = set()
         self._in_doubt, self._stopping = asyncio.Event(), asyncio.Event()
         self._board = board = Board(turns)
@@ -62,6 +59,7 @@ class Node:
                 frame = {"type": "error", "text": _HANDED_OVER.format(ticket.message["id"]), "status": 503}
                 self._turns.end_streams(ticket.message, frame)
                 ticket.settle(frame)
+        self._board.tickets.clear()
 
     def load(self) -> dict[str, int]:
         entries = [each for each in self._board.entries.values() if not each.steered_into]
@@ -124,9 +122,15 @@ class Node:
     async def cancel(self, chat_id: str) -> bool:
         # The newest first, or one that waits would start when the one before it is cancelled.
         jobs = [job for job in await open_jobs(self._queue) if job.payload["message"]["chat_id"] == chat_id]
-        cancelled = [job for job in jobs if job.id not in self._board.endings and await self._queue.cancel(job.id)]
+        return await self._cancel([job.id for job in jobs])
+
+    async def withdraw(self, ticket: Ticket) -> None:
+        await self._cancel([job for job, tickets in self._board.tickets.items() if ticket in tickets])
+
+    async def _cancel(self, jobs: list[str]) -> bool:
+        cancelled = [job for job in jobs if job not in self._board.endings and await self._queue.cancel(job)]
         for job in reversed(cancelled):
-            self._tell("ended", job=job.id, frame=interrupted())
+            self._tell("ended", job=job, frame=interrupted())
         return bool(cancelled)
 
     async def _serve(self) -> None:
@@ -139,20 +143,14 @@ class Node:
         self._send(kind, **fields)
 
     def _send(self, kind: str, **fields: Any) -> None:
-        self._sent += 1
-        self._cluster.broadcast({"gateway": 1, "node": self._name, "n": self._sent, "kind": kind, "fields": fields})
+        self._cluster.broadcast({"gateway": 1, "kind": kind, "fields": fields})
 
     async def _listen(self) -> None:
         async for news in self._cluster.news():
             if news is None:
                 self._catch_up()
             elif isinstance(news, dict) and news.get("gateway") == 1:
-                last = self._last_heard.get(news["node"], news["n"] - 1)
-                if news["n"] > last + 1:
-                    self._catch_up()
-                if news["n"] > last:
-                    self._last_heard[news["node"]] = news["n"]
-                    self._readers[news["kind"]](**news["fields"])
+                self._readers[news["kind"]](**news["fields"])
 
     def _catch_up(self) -> None:
         self._turns.hub.forget()
