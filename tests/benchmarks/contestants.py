@@ -37,7 +37,7 @@ BOS_PLUGIN = "from bos.core import ep_tool\n"
 BOS = Contestant(
     "BOS",
     "bos-framework",
-    (f"{CHECKOUT}[mcp]",),
+    (f"{CHECKOUT}[mcp,postgres]",),
     command=BOSCLI_ASK,
     env={"BOS_HOME": "$home/bos"},
     plugins=PluginStyle("bos.exts", BOS_PLUGIN + "ep_tool($tool)"),

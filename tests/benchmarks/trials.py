@@ -91,10 +91,10 @@ def run_round(arena, driver, load):
     return *map(float, seconds.split()), manner
 
 
-def cpu(arena, contestant, *, load, per_step=False, with_wall=False):
+def cpu(arena, contestant, *, load, per_step=False, with_wall=False, driver_name=None):
     """CPU per turn or step, in one long-lived process."""
     units = load.chats * load.turns * (load.steps if per_step else 1)
-    command = ["python", "-m", "drivers", contestant.driver]
+    command = ["python", "-m", "drivers", driver_name or contestant.driver]
     with arena.process(command, arena.new_home(contestant) | DRIVERS, subprocess.PIPE) as driver:
         run_round(arena, driver, load._replace(chats=min(load.chats, WARM_UP_CHATS)))
         while True:

@@ -9,6 +9,7 @@ import gateway_trials
 import jobs_trials
 import mcp_client_trials
 import mcp_server_trials
+import postgres_trials
 from awareness_trials import ask_in
 from contestants import BARE, BOS, PEERS, Contestant
 from dialogue import Load
@@ -129,6 +130,23 @@ WORKLOADS = {
         "An MCP server on stdio: process start to its list of tools (ms), and one call that reads a file (wall ms)",
         [Row(BOS, mcp_server_trials.serve), Row(BOS, partial(mcp_server_trials.serve, bare=True), "bare SDK")],
         [Target(("BOS",), "BOS, bare SDK", metric, floor=1.3, at_most=True) for metric in ("ms", "wall ms")],
+    ),
+    "postgres-turn": Workload(
+        "CPU and wall time of a turn, on JSONL and on PostgreSQL",
+        [
+            Row(BOS, partial(cpu, load=Load(chats=100, turns=3), with_wall=True), "JSONL"),
+            Row(BOS, partial(postgres_trials.turn, load=Load(chats=100, turns=3)), "PostgreSQL"),
+            Row(
+                BOS, partial(postgres_trials.turn, load=Load(chats=100, turns=3), stored_chats=100_000), "100,000 chats"
+            ),
+        ],
+        [
+            *(
+                Target(("BOS, PostgreSQL",), "BOS, JSONL", metric, floor=3, at_most=True)
+                for metric in ("ms", "wall ms")
+            ),
+            Target(("BOS, 100,000 chats",), "BOS, PostgreSQL", "wall ms", floor=1.2, at_most=True),
+        ],
     ),
     "large": Workload(
         "Large inputs: one call each",
