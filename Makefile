@@ -1,7 +1,7 @@
 PYTHON ?= python3
 QUESTION ?= Read the file LICENSE and tell me which licence it is.
 
-.PHONY: run test bench docs
+.PHONY: run test cluster-test bench docs
 
 # The embedded model and its libraries are installed only when no other model is named.
 ifeq ($(BOS_MODEL),)
@@ -15,6 +15,9 @@ export QUESTION
 
 test: .tools/installed
 	.tools/bin/tox $(ARGS)
+
+cluster-test: .tools/installed
+	.tools/bin/tox -e cluster
 
 bench: .tools/installed
 	.tools/bin/python tests/benchmarks/run.py $(ARGS)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import cluster_trials
 import gateway_trials
 import jobs_trials
 import mcp_client_trials
@@ -197,6 +198,14 @@ GATEWAY_WORKLOADS = {
         "An idle gateway, for 5 s: CPU and wake-ups",
         [Row(BOS, partial(gateway_trials.idle, seconds=5))],
         [Target(("BOS",), 2, "wake-ups", at_most=True)],
+    ),
+    "cluster": Workload(
+        "Wall time per turn on PostgreSQL, with 10 turns at once on each node and a model that takes 1 s",
+        [
+            Row(BOS, partial(cluster_trials.throughput, nodes=1, turns=150), "one node"),
+            Row(BOS, partial(cluster_trials.throughput, nodes=3, turns=150), "three nodes"),
+        ],
+        [Target(("BOS, one node",), "BOS, three nodes", floor=2.5)],
     ),
     "tui": Workload(
         "Process start until the terminal UI shows a chat",
