@@ -89,6 +89,21 @@ async def test_cancelling_a_run_spares_the_turn_that_it_waits_behind(server):
     assert len(server.requests) == 2
 
 
+async def test_a_run_waits_for_room_in_a_full_chat(server, monkeypatch):
+    monkeypatch.setattr("bos.exts.automation.runs.BUSY_SECONDS", 0.01)
+    server.script(HANG, "Done.")
+    async with working() as runtime:
+        services = runtime.app.services
+        await runtime.submit("chat", "Hello")
+        await eventually(Path("hanging").exists)
+        for _ in range(32):
+            await runtime.submit("chat", "Hello", durable=False)
+        job_id = await enqueue_run(services, "Go", surface="nanite", chat_id="chat")
+        await eventually(lambda: list_jobs(services, state="running", kind=None, limit=1))
+        await runtime.cancel("chat")
+        assert (await ended(services, job_id)).result == "Done."
+
+
 async def test_what_could_not_run_is_not_queued():
     mistakes = {
         "prompt is empty": {"prompt": " "},

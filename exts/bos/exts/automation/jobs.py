@@ -7,7 +7,7 @@ from bos.core import ConfigError, Job, JobState, Services, did_you_mean, job_que
 from bos.exts.automation.runs import RUN, turn_id_of
 from bos.exts.automation.schedules import SCHEDULE, TICK
 
-_BOOKKEEPING = (SCHEDULE, TICK)
+_LOOK_BACK = 1000
 
 
 class UnknownJob(ConfigError):
@@ -17,14 +17,17 @@ class UnknownJob(ConfigError):
 async def list_jobs(
     services: Services, *, state: JobState | None, kind: str | None, limit: int
 ) -> list[dict[str, Any]]:
-    """The newest first. A schedule's own jobs are left out, unless `kind` asks for them."""
-    queue, window = await job_queue(services), limit
-    while True:
-        jobs = await queue.jobs(kinds=[kind] if kind else [], states=[state] if state else [], limit=window)
-        wanted = [job for job in jobs if kind or job.kind not in _BOOKKEEPING]
-        if len(wanted) >= limit or len(jobs) < window:
-            return [_row(services, job) for job in wanted[:limit]]
-        window *= 4
+    """The newest first. Bookkeeping is left out, unless `kind` asks for it."""
+    queue, states = await job_queue(services), [state] if state else []
+    jobs = await queue.jobs(kinds=[kind or RUN], states=states, limit=limit)
+    if not kind:  # a queue cannot leave kinds out, and bookkeeping may be nearly all that it holds
+        recent = await queue.jobs(states=states, limit=limit + _LOOK_BACK)
+        jobs = list({job.id: job for job in (*recent, *jobs) if not _is_bookkeeping(job)}.values())
+    return [_row(services, job) for job in jobs[:limit]]
+
+
+def _is_bookkeeping(job: Job) -> bool:
+    return job.kind in (SCHEDULE, TICK) or job.kind.startswith("gateway.")  # the latter are a cluster's messages
 
 
 async def show_job(services: Services, job_id: str) -> dict[str, Any]:
@@ -63,8 +66,8 @@ async def _find(services: Services, job_id: str) -> Job:
 
 
 async def _refuse_bookkeeping(services: Services, job_id: str) -> None:
-    if (await _find(services, job_id)).kind in _BOOKKEEPING:
-        raise ConfigError(f"The job {job_id} belongs to a schedule. Change that with: boscli schedule")
+    if _is_bookkeeping(await _find(services, job_id)):
+        raise ConfigError(f"The job {job_id} belongs to a schedule or a chat. Change or stop that instead.")
 
 
 async def _failed_calls(services: Services, job: Job) -> list[dict[str, str]]:

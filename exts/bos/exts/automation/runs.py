@@ -7,7 +7,18 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from bos.core import SUBCHAT, BosError, ConfigError, Envelope, Job, Services, clean_json, did_you_mean, job_queue
+from bos.core import (
+    SUBCHAT,
+    BosError,
+    ConfigError,
+    Envelope,
+    Job,
+    Services,
+    StoreError,
+    clean_json,
+    did_you_mean,
+    job_queue,
+)
 from bos.sdk import BosApp, new_chat_id
 
 if TYPE_CHECKING:
@@ -17,6 +28,7 @@ RUN = "agent_run"
 JOB_KEY = "job_id"
 """In the metadata of every unattended turn."""
 CONCURRENT_RUNS = 4
+BUSY_SECONDS = 2.0
 MAX_PROMPT = 1_000_000
 _MAX_CHAT_ID = 512
 
@@ -111,30 +123,30 @@ async def _run(runtime: Runtime, job: Job) -> str:
 async def _last_frame(runtime: Runtime, job: Job) -> Frame:
     from bos.gateway import Refusal
 
-    run = job.payload
-    try:
-        ticket = await runtime.submit(
-            run["chat_id"],
-            run["prompt"],
-            actor=run["actor"],
-            metadata={**run["metadata"], JOB_KEY: job.id},
-            can_ask=False,
-            durable=False,  # the job is what outlasts a restart; mail would run the turn a second time
-            message_id=turn_id_of(job),
-            mentions=False,
-        )
-    except Refusal as refusal:
-        return {"type": "error", "text": str(refusal), "status": refusal.status}
+    while True:
+        try:
+            ticket = await _submit(runtime, job)
+            break
+        except Refusal as refusal:
+            if refusal.status != 429 and not isinstance(refusal.__cause__, StoreError):
+                return {"type": "error", "text": str(refusal), "status": refusal.status}
+        await asyncio.sleep(BUSY_SECONDS)  # a gateway that is full, or has lost its database, is no fault of the run
     try:
         return await asyncio.shield(ticket.outcome)
     except asyncio.CancelledError:
-        await _withdraw(runtime, ticket)
+        await runtime.withdraw(ticket)
         raise
 
 
-async def _withdraw(runtime: Runtime, ticket: Ticket) -> None:
-    chat_id = ticket.message["chat_id"]
-    if runtime.position_in(chat_id)[1] == ticket.message["id"]:
-        await runtime.cancel(chat_id)
-    else:  # it has ended, or waits behind someone else's turn, which must go on
-        ticket.cancelled = True
+async def _submit(runtime: Runtime, job: Job) -> Ticket:
+    run = job.payload
+    return await runtime.submit(
+        run["chat_id"],
+        run["prompt"],
+        actor=run["actor"],
+        metadata={**run["metadata"], JOB_KEY: job.id},
+        can_ask=False,
+        durable=False,  # the job is what outlasts a restart
+        message_id=turn_id_of(job),
+        mentions=False,
+    )
