@@ -60,7 +60,7 @@ from bos.core.extensions.registry import Registry
 from bos.core.extensions.signatures import Setting
 from bos.core.extensions.stamps import Stamp
 from bos.core.extensions.tools import ToolRegistry
-from bos.core.files import JsonlFile, file_stem, store_errors
+from bos.core.files import JsonlFile, decode_line, encode_line, file_stem, store_errors
 from bos.core.folders import cache_folder, config_folder, data_folder
 from bos.core.frontmatter import split_frontmatter
 from bos.core.jobs import Job, JobQueue, JobState, job_queue
@@ -149,8 +149,10 @@ __all__ = [
     "config_folder",
     "curl_options",
     "data_folder",
+    "decode_line",
     "describe_exception",
     "did_you_mean",
+    "encode_line",
     "ep_agent",
     "ep_channel",
     "ep_chat_store",

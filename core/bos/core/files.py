@@ -114,7 +114,7 @@ class JsonlFile(Generic[T]):
     def append(self, values: Iterable[object], *, sync: bool = True) -> None:
         """Write all or none. They survive the process from now, and with `sync` a power cut once the lock ends."""
         assert self._held is not None, "append() needs the lock"
-        data = b"".join(map(_encode, values))
+        data = b"".join(map(encode_line, values))
         with store_errors("write", self.path):
             size = self._held_size
             if size and not self._changed and os.pread(self._held, 1, size - 1) != b"\n":
@@ -203,7 +203,7 @@ class JsonlFile(Generic[T]):
         *lines, last = data.split(b"\n")
         end = len(data)
         number = start.lines + len(lines)
-        if _decode(last) is None:
+        if decode_line(last) is None:
             end -= len(last)  # torn, or still being written: look again next time
         else:
             lines.append(last)
@@ -220,7 +220,7 @@ class JsonlFile(Generic[T]):
     def _parse(self, lines: list[bytes], first_number: int) -> list[T]:
         items, damaged = [], []
         for number, line in enumerate(lines, first_number):
-            if (value := _decode(line)) is not None and (item := self._convert(value)) is not None:
+            if (value := decode_line(line)) is not None and (item := self._convert(value)) is not None:
                 items.append(item)
             elif line.decode("utf-8-sig", "replace").strip():
                 damaged.append(number)
@@ -230,7 +230,8 @@ class JsonlFile(Generic[T]):
         return items
 
 
-def _encode(value: object) -> bytes:
+def encode_line(value: object) -> bytes:
+    """Plain JSON as one line of UTF-8, with its newline. Lone surrogates are replaced."""
     try:
         return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)
     except TypeError:  # a lone surrogate, an integer over 64 bits or very deep nesting
@@ -240,7 +241,8 @@ def _encode(value: object) -> bytes:
             raise StoreError(f"Only plain JSON can be stored: {error}.") from None
 
 
-def _decode(line: bytes) -> dict[str, Any] | None:
+def decode_line(line: bytes) -> dict[str, Any] | None:
+    """None unless the line is a JSON object."""
     if not line:
         return None
     try:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bos.core.files import _decode, _encode, _is_at, _open, store_errors
+from bos.core.files import _is_at, _open, decode_line, encode_line, store_errors
 
 
 class Journal:
@@ -21,7 +21,7 @@ class Journal:
         self._read: dict[int, int] = {}
 
     def append(self, entry: Mapping[str, Any]) -> None:
-        line, flags = _encode(entry), os.O_RDWR | os.O_APPEND | os.O_CREAT
+        line, flags = encode_line(entry), os.O_RDWR | os.O_APPEND | os.O_CREAT
         with store_errors("write", self.path):
             try:
                 descriptor, status = _open(self.path, flags)
@@ -59,4 +59,4 @@ class Journal:
                         chunks.append(data[: data.rfind(b"\n") + 1])
                         read[status.st_ino] = start + len(chunks[-1])
         self._read = read
-        return (entry for chunk in reversed(chunks) for line in chunk.split(b"\n") if (entry := _decode(line)))
+        return (entry for chunk in reversed(chunks) for line in chunk.split(b"\n") if (entry := decode_line(line)))

@@ -128,7 +128,7 @@ class Services:
         if key not in self._resources:
             async with self.lock(("resource", key)):
                 if key not in self._resources:
-                    stack = self._background if key == ("harness", "job_runner") else self._cleanup
+                    stack = self._background if key == ("ep_job_runner", self.harness["job_runner"]) else self._cleanup
                     self._resources[key] = await stack.enter_async_context(factory())
         value: T = self._resources[key]
         return value
@@ -143,17 +143,28 @@ class Services:
     async def get(self, kind: Literal["job_runner"]) -> JobRunner: ...
     async def get(self, kind: str) -> Any:
         """The implementation that `[harness]` selects, built on first use."""
+        return await self.built(f"ep_{kind}", self.harness[kind])
+
+    async def built(self, point: str, name: str) -> Any:
+        """The app's one instance of an implementation. Its `aclose`, if it has one, is called when the app closes."""
 
         @asynccontextmanager
-        async def built() -> Any:
-            service = await self.registry.invoke(f"ep_{kind}", self.harness[kind])
+        async def opened() -> Any:
+            service = await self.registry.invoke(point, name)
             try:
                 yield service
             finally:
                 if hasattr(service, "aclose"):
                     await service.aclose()
 
-        return await self.resource(("harness", kind), built)
+        return await self.resource((point, name), opened)
+
+    def companion(self, point: str) -> str | None:
+        """The implementation of `point` that goes with the selected chat store, which its `chat_store` option names."""
+        store, extensions = self.harness["chat_store"], self.registry.extensions(point)
+        return min(
+            (name for name, each in extensions.items() if each.metadata.get("chat_store") == store), default=None
+        )
 
     async def aclose(self) -> None:
         """Jobs end first, since they may run turns; then turns, since they use everything else."""

@@ -3,7 +3,7 @@
 from bos.config import Workspace
 from bos.core import Agent, AgentResult, TurnEvent
 from bos.sdk.app import BosApp
-from bos.sdk.chats import change_state, list_chats, new_chat_id, require_chat, show_chat
+from bos.sdk.chats import change_state, find_chats, list_chats, new_chat_id, require_chat, show_chat
 from bos.sdk.settings import Settings, change_setting
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Workspace",
     "change_setting",
     "change_state",
+    "find_chats",
     "list_chats",
     "new_chat_id",
     "require_chat",

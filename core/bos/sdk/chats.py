@@ -25,6 +25,7 @@ from bos.sdk.transcripts import NOTE, messages_of, turns_of
 
 _TITLE_CHARACTERS = 200
 _EXCERPT_MARGIN = 40
+_SUGGESTED_FROM = 1000
 _CHECKPOINTS = ("pep_checkpoints", "FileCheckpoints")
 
 
@@ -37,7 +38,7 @@ async def list_chats(
 ) -> list[dict[str, Any]]:
     """The newest chats first. Only those returned are read, and prices are loaded only for `cost`."""
     rows = []
-    for chat in (await _newest_first(services, subagents))[:limit]:
+    for chat in await find_chats(services, subagents=subagents, limit=limit):
         records = await services.chat_store.read(chat.chat_id)
         title = next((each["text"] for each in messages_of(records) if each["role"] == "user"), "")
         rows.append(
@@ -100,7 +101,7 @@ async def search_chats(
         raise ConfigError("There is nothing to search for. Give some text.")
     pattern = re.compile(re.escape(text), re.IGNORECASE)
     hits: list[dict[str, Any]] = []
-    for chat in await _newest_first(services, subagents):
+    for chat in await find_chats(services, subagents=subagents):
         for number, turn in enumerate(turns_of(await services.chat_store.read(chat.chat_id)), 1):
             for message in messages_of(turn):
                 whole = "\n".join([message["text"], *(f"{c['name']} {c['arguments']}" for c in message["calls"])])
@@ -133,8 +134,7 @@ async def delete_chat(services: Services, chat_id: str) -> dict[str, Any]:
     """Remove a chat, its subagents' chats, and what extensions keep about them. It waits for a running turn."""
     await require_chat(services, chat_id)
     async with _holding(services, chat_id):
-        chats = await services.chat_store.list_chats()
-        children = sorted(chat.chat_id for chat in chats if chat.chat_id.startswith(chat_id + SUBCHAT))
+        children = sorted(chat.chat_id for chat in await find_chats(services, prefix=chat_id + SUBCHAT))
         for child in children:  # first, so that an interruption leaves none without its parent
             async with _holding(services, child):
                 await _remove(services, child)
@@ -180,16 +180,28 @@ async def _read(services: Services, chat_id: str) -> Sequence[ChatRecord]:
 
 async def require_chat(services: Services, chat_id: str) -> None:
     """Raise, with a suggestion, unless the store lists the chat. One whose records are all damaged counts."""
-    ids = [chat.chat_id for chat in await _newest_first(services, subagents=True)]
+    ids = [chat.chat_id for chat in await find_chats(services, prefix=chat_id)]
     if chat_id not in ids:
-        begun = [each for each in ids if each.startswith(chat_id) and SUBCHAT not in each.removeprefix(chat_id)]
-        hint = f" Did you mean {begun[0]!r}?" if begun else did_you_mean(chat_id, ids, list_choices=False)
+        if begun := [each for each in ids if SUBCHAT not in each.removeprefix(chat_id)]:
+            hint = f" Did you mean {begun[0]!r}?"
+        else:
+            newest = await find_chats(services, limit=_SUGGESTED_FROM)
+            hint = did_you_mean(chat_id, (chat.chat_id for chat in newest), list_choices=False)
         raise ConfigError(f"There is no chat {chat_id!r}.{hint or ' List them with: boscli chats list'}")
 
 
-async def _newest_first(services: Services, subagents: bool) -> list[ChatInfo]:
-    chats = [chat for chat in await services.chat_store.list_chats() if subagents or SUBCHAT not in chat.chat_id]
-    return sorted(chats, key=lambda chat: chat.updated_at, reverse=True)
+async def find_chats(
+    services: Services, *, prefix: str = "", subagents: bool = True, limit: int | None = None
+) -> list[ChatInfo]:
+    """The chats whose ids start with `prefix`, newest first. A store with a method of this name need not list all."""
+    if find := getattr(services.chat_store, "find_chats", None):
+        return list(await find(prefix=prefix, subagents=subagents, limit=limit))
+    chats = [
+        chat
+        for chat in await services.chat_store.list_chats()
+        if chat.chat_id.startswith(prefix) and (subagents or SUBCHAT not in chat.chat_id)
+    ]
+    return sorted(chats, key=lambda chat: chat.updated_at, reverse=True)[:limit]
 
 
 def _spending(services: Services, records: Sequence[ChatRecord], *, cost: bool) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from bos.core import Request, Services, run_in_thread, total_usage
-from bos.exts.ledger.storage import VERSION, journal_of, process_mark
+from bos.exts.ledger.storage import VERSION, journal_of, process_mark, shared_ledger_of
 
 Status = Literal["running", "completed", "failed", "aborted", "cancelled", "killed"]
 
@@ -28,7 +28,9 @@ async def list_runs(
     services: Services, *, limit: int = DEFAULT_LIMIT, since: datetime | None = None, **filters: str | None
 ) -> dict[str, Any]:
     """The newest rows whose fields equal `filters`. `total` counts all that match. A zoneless `since` is local."""
-    runs = await run_in_thread(lambda: _runs_in(journal_of(services).unread()))
+    shared = shared_ledger_of(services)
+    lines = await shared.read() if shared else None
+    runs = await run_in_thread(lambda: _runs_in(journal_of(services).unread() if lines is None else lines))
     wanted = {key: value for key, value in filters.items() if value is not None}.items()
     earliest = since.timestamp() if since else 0
     found = [run for run in reversed(runs) if run.started >= earliest and wanted <= run.fields.items()]
@@ -83,6 +85,8 @@ def _update(run: _Run, line: dict[str, Any]) -> None:
         pid, mark = line["process"]
         run.fields.update(model=line["model"], status="running", reason=None)
         run.process, run.ended = (int(pid), mark), None
+        if "alive" in line:  # a shared ledger's word, since a pid says nothing about another machine
+            run.process, run.fields["status"] = None, "running" if line["alive"] else "killed"
     else:
         run.requests += [Request(str(m), {k: int(n) for k, n in usage.items()}) for m, usage in line["requests"]]
         run.fields.update(model=line["model"], status=line["status"], reason=line["reason"])

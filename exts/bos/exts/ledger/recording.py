@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from bos.core import AbortTurn, Request, Services, StoreError, TurnContext, TurnEvent, hookimpl
-from bos.exts.ledger.storage import VERSION, journal_of, process_mark
+from bos.exts.ledger.storage import VERSION, journal_of, process_mark, shared_ledger_of, warn_of_loss
 
 _own_mark = functools.cache(process_mark)
 # By a turn's spending, which includes its subagents': their requests, which their own rows account for.
@@ -57,6 +57,6 @@ def _status_after(error: BaseException | None) -> str:
 
 def _append(services: Services, line: dict[str, Any]) -> None:
     try:
-        journal_of(services).append({"v": VERSION, "time": time.time(), **line})
+        (shared_ledger_of(services) or journal_of(services)).append({"v": VERSION, "time": time.time(), **line})
     except StoreError as error:
-        services.registry.warn(f"Turns go on, but are missing from `boscli runs`. {error}", fault=False)
+        warn_of_loss(services, str(error))

@@ -198,9 +198,14 @@ class Database:
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[Self]:
         try:  # the pool would hide a wrong address or password behind its retries
-            await (await Connection.connect(self.dsn)).close()
+            async with await Connection.connect(self.dsn) as first:
+                encoding = first.info.parameter_status("server_encoding")
         except psycopg.Error as error:
             raise self.error(error) from None
+        if encoding != "UTF8":
+            raise StoreError(
+                f"The PostgreSQL database has the encoding {encoding}. Use one made with: createdb -E UTF8"
+            )
         async with self.pool:
             yield self
 

@@ -1,0 +1,26 @@
+"""Python values in forms that PostgreSQL takes."""
+
+import hashlib
+import os
+
+KEY_BYTES = 512
+
+
+def as_bytes(name: str) -> bytes:
+    """Unlike text, bytes can hold NUL and lone surrogates."""
+    return name.encode(errors="surrogatepass")
+
+
+def as_text(name: bytes) -> str:
+    return name.decode(errors="surrogatepass")
+
+
+def as_key(name: str) -> bytes:
+    """Short enough for an index, and with the name's start, so that a search by prefix can use that index."""
+    whole = as_bytes(name)
+    return whole if len(whole) <= KEY_BYTES else whole[:KEY_BYTES] + hashlib.sha256(whole).digest()
+
+
+def new_mark() -> int:
+    """Goes with a write, so that a second try can tell whether the first took effect."""
+    return int.from_bytes(os.urandom(8), signed=True)
