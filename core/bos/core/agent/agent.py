@@ -3,9 +3,11 @@
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
 
+from bos.core.agent.compaction import Compaction, compact_between_turns
 from bos.core.agent.equipment import Equipment, equip
 from bos.core.agent.prompts import Attachment, Prompt, build_prompt
 from bos.core.agent.spec import AgentSpec
@@ -92,20 +94,25 @@ class Agent:
         services.llm.check_arguments(context.model, llm_args)
         if observers := services.registry.hook("bos_turn_event"):
             context.handlers.append(lambda event: observers(event=event))
-        if ledgers := services.registry.hook("bos_run_event"):
-            context.handlers.append(lambda event: event.type in _BOUNDARIES and ledgers(event=event, turn=context))
         if parent:
             context.handlers.append(lambda event: parent.emit("subagent", event=event))
         schema = options.get("schema")
         turn = Turn(
             equipment, context, None if schema is None else OutputSchema(schema), llm_args, options.get("steering")
         )
-        token = current_spending.set(context.spending)
-        try:
-            with services.registry.active():
-                return await turn.run()
-        finally:
-            current_spending.reset(token)
+        with _accounting(context):
+            return await turn.run()
+
+    async def compact(self, chat_id: str, *, model: str | None = None) -> Compaction:
+        """Replace the chat's context with a summary, after any running turn. The store keeps the whole chat."""
+        services = self._services
+        spec, equipment = await self.prepare()
+        model = services.llm.resolve_model(model or spec.model)
+        context = TurnContext(
+            services, spec, clean_text(chat_id), os.urandom(8).hex(), model, "", metadata={"surface": "compact"}
+        )
+        with _accounting(context):
+            return await compact_between_turns(equipment, context)
 
     async def stream(self, chat_id: str, prompt: Prompt, **options: Unpack[TurnOptions]) -> AsyncIterator[TurnEvent]:
         """Run a turn and yield its events; the last holds the result. Closing the iterator cancels the turn."""
@@ -119,3 +126,17 @@ class Agent:
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
+
+
+@contextmanager
+def _accounting(context: TurnContext) -> Iterator[None]:
+    """Within the block, requests are charged to `context`, and ledgers hear of its start and end."""
+    registry = context.services.registry
+    if ledgers := registry.hook("bos_run_event"):
+        context.handlers.append(lambda event: event.type in _BOUNDARIES and ledgers(event=event, turn=context))
+    token = current_spending.set(context.spending)
+    try:
+        with registry.active():
+            yield
+    finally:
+        current_spending.reset(token)

@@ -1,17 +1,30 @@
 """Replaces a long chat's context with a summary. It runs between rounds only, and the store keeps the original."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
 from bos.core.agent.assembly import estimate_tokens, note_tokens
 from bos.core.agent.equipment import Equipment
 from bos.core.agent.history import History
 from bos.core.contexts import TurnContext
-from bos.core.errors import AbortTurn, BosError, ProviderError
+from bos.core.errors import AbortTurn, BosError, ProviderError, describe_exception
+from bos.core.events import AgentResult
 from bos.core.extensions.registry import blaming
 from bos.core.llm import Message
 from bos.core.models.window import TooLongForFallback
 from bos.core.text import clean_text
 
 _SMALLEST_BUDGET = 1000
+_WORTH_A_SUMMARY = 500
 _UNDER_WAY = "The request that follows is under way. Go on from where this summary ends, and do not repeat its steps."
+
+
+class Compaction(NamedTuple):
+    """The estimated size of a chat's context. The two are equal if it was too short to summarise."""
+
+    tokens_before: int
+    tokens_after: int
 
 
 class Compactor:
@@ -39,6 +52,16 @@ class Compactor:
             context.model = error.model  # the one that failed could not write the summary either
         budget = min(estimate_tokens(context.messages) // 2, context.services.llm.chat_budget(context))
         return await self._compact("does not fit in the model's context", budget)
+
+    async def between_turns(self) -> Compaction:
+        """Summarise whatever the budget. A failure raises."""
+        context = self._context
+        before, carried = context.tokens, await self._equipment.summary_sections(context)
+        staying = estimate_tokens([{"content": each} for each in carried])
+        if len(context.messages) > 1 and before > max(2 * staying, _WORTH_A_SUMMARY):
+            summary = await self._summary(context.messages, context.services.llm.chat_budget(context))
+            await self._history.add_summary(clean_text("\n\n".join([summary, *carried])))
+        return Compaction(before, context.tokens)
 
     async def _compact(self, why: str, budget: int) -> bool:
         """False if it cannot help, or fails."""
@@ -75,3 +98,25 @@ class Compactor:
         if estimate_tokens([{"content": summary}]) >= estimate_tokens(messages):
             raise BosError("The consolidator's summary is no shorter than the chat.")
         return summary
+
+
+async def compact_between_turns(equipment: Equipment, run: TurnContext) -> Compaction:
+    services, store = run.services, run.services.chat_store
+    run.emit("turn_start", model=run.model)
+    try:
+        async with services.turns.hold(run.chat_id), getattr(store, "lock", nullcontext)(run.chat_id):
+            records = await store.read(run.chat_id)
+            # The summary joins the last turn: the chat gains no turn, and one that was cut off can still go on.
+            context = replace(run, turn_id=(records[-1]["turn_id"] if records else None) or run.turn_id)
+            history = History(context)
+            try:
+                await history.load()
+                compaction = await Compactor(context, history, equipment).between_turns()
+            finally:
+                await history.close()
+    except BaseException as error:
+        run.error = error
+        run.emit("error", services.secrets.redact(describe_exception(error)), usage=run.usage)
+        raise
+    run.emit("turn_end", result=AgentResult("", 0, run.usage, run.turn_id, "stop"), usage=run.usage)
+    return compaction
