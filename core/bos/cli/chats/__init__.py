@@ -4,9 +4,9 @@ import click
 
 from bos.cli.groups import LazyGroup
 
-_COMMANDS = ("list", "show", "search", "fork", "export", "delete", "undo")
+_COMMANDS = ("list", "show", "search", "fork", "compact", "export", "delete", "undo", "migrate")
 
 
 @click.group("chats", cls=LazyGroup, package=__name__, names=_COMMANDS)
 def command() -> None:
-    """List, read, copy and delete chats, and undo their changes to files."""
+    """List, read, copy, compact and delete chats, and undo their changes to files."""

@@ -7,8 +7,8 @@ import click
 
 from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
 from bos.core import Services
-from bos.exts.memory.contract import Memory
-from bos.exts.memory.memories import DEFAULT_BACKEND, Memories
+from bos.exts.memory.contract import DEFAULT_CONSOLIDATOR, Consolidation, Memory, pep_memory_consolidator
+from bos.exts.memory.memories import LOCAL_BACKEND, Memories
 
 T = TypeVar("T")
 
@@ -37,8 +37,7 @@ def _run(work: Callable[[Memories], Awaitable[T]], scope: str | None, backend: s
         if scope and backend:
             return await work(Memories(services, backend, scope))
         spec, _ = await services.agents.agent().prepare()
-        bound = spec.plugin_bindings.get("MemoryPlugin", {}).get("backend", DEFAULT_BACKEND)
-        return await work(Memories(services, backend or bound, scope or spec.agent_name))
+        return await work(Memories.of(services, spec, backend, scope))
 
     return run_in_app(lambda app: opened(app.services))
 
@@ -100,6 +99,32 @@ def delete(id: int, as_json: bool, **where: Any) -> None:
     _report("Deleted", _run(lambda memories: memories.forget(id), **where), as_json)
 
 
+@_command("consolidate")
+@click.argument("chat", required=False)
+@click.option("--agent", help="The agent whose model, scope and backend to use.")
+@click.option("--model", help="A model to use instead of the agent's.")
+def consolidate(chat: str | None, agent: str | None, model: str | None, as_json: bool, **where: Any) -> None:
+    """Have the model save the lasting facts of a CHAT, and merge duplicates. Without CHAT, only merge."""
+
+    async def work(services: Services) -> Consolidation:
+        given = {"agent": services.agents.agent(agent), "chat_id": chat, **where, **({"model": model} if model else {})}
+        done: Consolidation = await services.registry.invoke(
+            pep_memory_consolidator.name, DEFAULT_CONSOLIDATOR, **given
+        )
+        return done
+
+    done = run_in_app(lambda app: work(app.services))
+    changes = {"added": done.added, "merged": done.merged, "removed": done.removed}
+    if as_json:
+        listed = {verb: [each._asdict() for each in found] for verb, found in changes.items()}
+        print_json({**listed, "refused": done.refused})
+        return
+    lines = [f"{verb.title()} memory {each.id}: {each.text}" for verb, found in changes.items() for each in found]
+    print_text("\n".join(lines) or "Nothing changed.")
+    if done.refused:
+        click.echo(f"Left out {done.refused} of the model's changes, which were invalid or lost something.", err=True)
+
+
 @_command("export")
 def export(as_json: bool, **where: Any) -> None:
     """Print all of a scope's memories, oldest first, as Markdown or JSON."""
@@ -110,6 +135,24 @@ def export(as_json: bool, **where: Any) -> None:
         print_text("\n\n".join(f"## {each.id} ({each.updated_at})\n\n{each.text}" for each in everything))
 
 
+@_command("migrate")
+@click.option("--from", "source", default=LOCAL_BACKEND, show_default=True, help="The backend to read.")
+def migrate(source: str, as_json: bool, **where: Any) -> None:
+    """Copy every scope's memories, or one's, from another backend. Running it again adds nothing twice."""
+
+    async def copy(target: Memories) -> dict[str, int]:
+        old = await Memories(target.services, source, target.scope).backend()
+        if old is await target.backend():
+            raise click.UsageError(f"{source} is also the target. Name another with --backend or --from.")
+        counts = {scope: count for scope, count in (await old.scopes()).items() if where["scope"] in (None, scope)}
+        for scope in counts:
+            for each in reversed(await old.newest(scope, None)):
+                await Memories(target.services, target.backend_name, scope).add(each.text)
+        return counts
+
+    _show_counts(_run(copy, **where), as_json)
+
+
 @_command("scopes")
 def scopes(as_json: bool, **where: Any) -> None:
     """Count the memories of each scope."""
@@ -117,7 +160,10 @@ def scopes(as_json: bool, **where: Any) -> None:
     async def count(memories: Memories) -> Mapping[str, int]:
         return await (await memories.backend()).scopes()
 
-    counts = {name: n for name, n in _run(count, **where).items() if where["scope"] in (None, name)}
+    _show_counts({name: n for name, n in _run(count, **where).items() if where["scope"] in (None, name)}, as_json)
+
+
+def _show_counts(counts: Mapping[str, int], as_json: bool) -> None:
     if as_json:
         print_json(counts)
     else:

@@ -39,3 +39,34 @@ class MemoryBackend(Protocol):
 pep_memory_backend = ExtensionPoint(
     "pep_memory_backend", "Stores of memories.", methods=[name for name in vars(MemoryBackend) if name[0] != "_"]
 )
+
+
+def indexed_words(text: str) -> str:
+    """For a backend's index: folded words between spaces. In a script without spaces, each character is one."""
+    from bos.exts.memory import words  # not on every start
+
+    return words.indexed_words(text)
+
+
+def query_terms(query: str) -> tuple[list[str], list[str]]:
+    """The phrases of such words to search for, and looser ones for when those find nothing."""
+    from bos.exts.memory import words
+
+    return words.query_terms(query)
+
+
+class Consolidation(NamedTuple):
+    added: list[Memory]
+    merged: list[Memory]
+    """Those that now also say what the `removed` ones did."""
+    removed: list[Memory]
+    refused: int
+    """How many of the proposed changes were left out as unsafe."""
+
+
+pep_memory_consolidator = ExtensionPoint(
+    "pep_memory_consolidator",
+    "Functions that draw memories from a chat, merge duplicates, and return a `Consolidation`.",
+    supplied=["agent", "chat_id", "scope", "backend", "chat_model"],
+)
+DEFAULT_CONSOLIDATOR = "LLMMemoryConsolidator"

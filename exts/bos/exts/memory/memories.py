@@ -1,13 +1,12 @@
 """The operations on one scope, which the tools and the command share."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bos.core import Services, ToolError, clean_text
+from bos.core import AgentSpec, Services, ToolError, clean_text
 from bos.exts.memory.contract import Memory, MemoryBackend, pep_memory_backend
 
-DEFAULT_BACKEND = "SqliteMemoryBackend"
+LOCAL_BACKEND = "SqliteMemoryBackend"
 MAX_CHARS = 2000
 
 
@@ -15,20 +14,20 @@ MAX_CHARS = 2000
 class Memories:
     services: Services
     backend_name: str
+    """Empty for the one that goes with the chat store."""
     scope: str
+
+    @classmethod
+    def of(cls, services: Services, spec: AgentSpec, backend: str | None, scope: str | None) -> "Memories":
+        """An agent's, unless `backend` or `scope` says otherwise."""
+        bound = spec.plugin_bindings.get("MemoryPlugin", {}).get("backend", "")
+        return cls(services, backend or bound, scope or spec.agent_name)
 
     async def backend(self) -> MemoryBackend:
         """One for the app, built on first use, so that a turn which needs no memory imports none of it."""
-        return await self.services.resource((pep_memory_backend.name, self.backend_name), self._opened)
-
-    @asynccontextmanager
-    async def _opened(self) -> AsyncIterator[MemoryBackend]:
-        backend = await self.services.registry.invoke(pep_memory_backend.name, self.backend_name)
-        try:
-            yield backend
-        finally:
-            if hasattr(backend, "aclose"):
-                await backend.aclose()
+        name = self.backend_name or self.services.companion(pep_memory_backend.name) or LOCAL_BACKEND
+        backend: MemoryBackend = await self.services.built(pep_memory_backend.name, name)
+        return backend
 
     async def add(self, text: str) -> Memory:
         return await (await self.backend()).add(self.scope, self._storable(text))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bos.core import (
+    Agent,
     AgentPlugin,
     HarnessPlugin,
     Services,
@@ -14,8 +15,8 @@ from bos.core import (
     check_binding,
     ep_plugin,
 )
-from bos.exts.memory.contract import pep_memory_backend
-from bos.exts.memory.memories import DEFAULT_BACKEND, Memories
+from bos.exts.memory.contract import DEFAULT_CONSOLIDATOR, Consolidation, pep_memory_backend, pep_memory_consolidator
+from bos.exts.memory.memories import Memories
 
 _MAX_RESULTS = 30
 _GENERAL_AGENT = "BOS"
@@ -30,7 +31,7 @@ class MemoryPlugin(HarnessPlugin):
     """Lets an agent keep facts between chats, and search them."""
 
     def default_config(self) -> Mapping[str, Any]:
-        return {"backend": DEFAULT_BACKEND}
+        return {"backend": ""}
 
     async def setup(self, services: Services) -> None:
         self._services = services
@@ -39,11 +40,29 @@ class MemoryPlugin(HarnessPlugin):
         if "scope" in config:
             raise ValueError("scope is not a setting. To share or separate memories, set the agent's `agent_name`.")
         check_binding(config, self.default_config())
-        if not pep_memory_backend.has(config["backend"]):
+        if config["backend"] and not pep_memory_backend.has(config["backend"]):
             raise ValueError(self._services.registry.why_missing(pep_memory_backend.name, config["backend"]))
 
     def bind(self, config: Mapping[str, Any]) -> AgentPlugin:
         return _AgentMemory(Memories(self._services, config["backend"], config["agent_name"]))
+
+
+@pep_memory_consolidator(name=DEFAULT_CONSOLIDATOR)
+async def consolidate_with_model(
+    services: Services,
+    agent: Agent,
+    chat_id: str | None = None,
+    scope: str | None = None,
+    backend: str | None = None,
+    chat_model: str | None = None,
+    model: str | None = None,
+) -> Consolidation:
+    """Has a model draw lasting facts from a chat and merge duplicates. By default, `model` is the chat's."""
+    from bos.exts.memory.consolidation import consolidate
+
+    spec, _ = await agent.prepare()
+    spec = dataclasses.replace(spec, model=model or chat_model or spec.model)
+    return await consolidate(Memories.of(services, spec, backend, scope), spec, chat_id)
 
 
 class _AgentMemory(AgentPlugin):
