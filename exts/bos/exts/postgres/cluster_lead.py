@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from bos.exts.postgres.cluster_link import Link, digest, end
 from bos.exts.postgres.database import Database
@@ -62,7 +63,7 @@ class Leadership:
 
 
 async def _until(lost: asyncio.Future[None], work: Callable[[], Awaitable[object]]) -> None:
-    task = asyncio.ensure_future(work())
+    task: asyncio.Future[Any] = asyncio.ensure_future(work())
     try:
         await asyncio.wait([task, lost], return_when=asyncio.FIRST_COMPLETED)
         if task.done():

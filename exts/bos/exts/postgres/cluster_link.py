@@ -20,6 +20,7 @@ from bos.exts.postgres.database import Connection, Database
 logger = logging.getLogger(__name__)
 
 _RECONNECT_SECONDS = 0.2
+_CANCEL_AGAIN_SECONDS = 3
 _SHORTEST_TAKEOVER, _LONGEST_TAKEOVER = 0.5, 3600
 
 
@@ -42,8 +43,9 @@ def check_takeover(seconds: float, table: str) -> None:
 
 
 async def end(*tasks: asyncio.Future[Any] | None) -> None:
-    if unfinished := [task for task in tasks if task and task.cancel()]:
-        await asyncio.wait(unfinished)
+    """Cancel until they have ended: on Python 3.11, the pool loses a cancellation that comes with a connection."""
+    while unfinished := [task for task in tasks if task and task.cancel()]:
+        await asyncio.wait(unfinished, timeout=_CANCEL_AGAIN_SECONDS)
 
 
 class Link:

@@ -81,11 +81,14 @@ class PostgresMailRoute:
         async with cursor.turn:
             while True:
                 arrival = self._arrivals.setdefault(box, asyncio.Event())
-                try:
-                    rows = await self._database.query(_NEXT, [box, cursor.position])
+                reading = asyncio.create_task(self._database.query(_NEXT, [box, cursor.position]))
+                try:  # a leader that is cut off must stop at once, and psycopg would wait for the silent server
+                    rows = await asyncio.shield(reading)
                 except StoreError:  # a long outage, of which the link warns
                     await asyncio.sleep(1)
                     continue
+                finally:
+                    reading.cancel()
                 if rows:
                     cursor.position, envelope_id, text = rows[0]
                     return Envelope._make([*json.loads(text), envelope_id])
