@@ -202,8 +202,8 @@ GATEWAY_WORKLOADS = {
     "cluster": Workload(
         "Wall time per turn on PostgreSQL, with 10 turns at once on each node and a model that takes 1 s",
         [
-            Row(BOS, partial(cluster_trials.throughput, nodes=1, turns=150), "one node"),
-            Row(BOS, partial(cluster_trials.throughput, nodes=3, turns=150), "three nodes"),
+            Row(BOS, partial(cluster_trials.throughput, nodes=1, turns=300), "one node"),
+            Row(BOS, partial(cluster_trials.throughput, nodes=3, turns=300), "three nodes"),
         ],
         [Target(("BOS, one node",), "BOS, three nodes", floor=2.5)],
     ),
