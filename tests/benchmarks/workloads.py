@@ -10,6 +10,7 @@ import gateway_trials
 import jobs_trials
 import mcp_client_trials
 import mcp_server_trials
+import postgres_job_trials
 import postgres_trials
 from awareness_trials import ask_in
 from contestants import BARE, BOS, PEERS, Contestant
@@ -131,6 +132,14 @@ WORKLOADS = {
         "An MCP server on stdio: process start to its list of tools (ms), and one call that reads a file (wall ms)",
         [Row(BOS, mcp_server_trials.serve), Row(BOS, partial(mcp_server_trials.serve, bare=True), "bare SDK")],
         [Target(("BOS",), "BOS, bare SDK", metric, floor=1.3, at_most=True) for metric in ("ms", "wall ms")],
+    ),
+    "postgres-jobs": Workload(
+        "From enqueuing a job to its start, on PostgreSQL",
+        [
+            Row(BOS, partial(postgres_job_trials.median_time, of="insert"), "a plain committed insert"),
+            Row(BOS, partial(postgres_job_trials.median_time, of="start"), "enqueue to start"),
+        ],
+        [Target(("BOS, enqueue to start",), "BOS, a plain committed insert", floor=10, at_most=True)],
     ),
     "postgres-turn": Workload(
         "CPU and wall time of a turn, on JSONL and on PostgreSQL",
