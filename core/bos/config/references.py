@@ -82,7 +82,7 @@ def check_sections(config: Mapping[str, Any], registry: Registry, checker: Check
     as_written = _by_dotted_name(extra)
     # The stamp covers indexed modules only, and a value that pydantic converted must be converted again.
     implementers = registry.candidates.get((HOOK, "bos_config_sections"), {}).values()
-    unchanged = all(repr(value) == repr(as_written[name]) for name, value in values.items())
+    unchanged = all(_spelled(value) == _spelled(as_written[name]) for name, value in values.items())
     if (
         len(checker.problems) == problems_before
         and unchanged
@@ -90,6 +90,13 @@ def check_sections(config: Mapping[str, Any], registry: Registry, checker: Check
     ):
         registry.verdicts.add(verdict)
     return as_written | {name: anchored(value, name, registry.sources) for name, value in values.items()}
+
+
+def _spelled(value: Any) -> Any:
+    """Equal for values of the same types, whatever the order of their keys, which pydantic changes."""
+    if type(value) is dict:
+        return {key: _spelled(item) for key, item in value.items()}
+    return [_spelled(item) for item in value] if type(value) is list else repr(value)
 
 
 def _by_dotted_name(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

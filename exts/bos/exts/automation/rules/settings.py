@@ -9,6 +9,9 @@ from bos.core import About
 
 EventName: TypeAlias = Literal["turn_ended", "tool_failed", "chat_idle", "token_pressure", "health_signal"]
 
+# Not `float`: a config whose values pydantic converts has to be checked again at every start.
+Number: TypeAlias = float | int
+
 IDLE_SECONDS = 900
 PERCENT = 80
 COOLDOWN_SECONDS = 60
@@ -23,10 +26,10 @@ class Trigger(TypedDict, total=False):
         About("Fields of the event, each with a pattern or a list of them. `*` is any text, and case is ignored."),
     ]
     idle_seconds: Annotated[
-        float, Gt(0), Le(30 * 86_400), About("For chat_idle: how long after the last turn.", default=IDLE_SECONDS)
+        Number, Gt(0), Le(30 * 86_400), About("For chat_idle: how long after the last turn.", default=IDLE_SECONDS)
     ]
     percent: Annotated[
-        float, Gt(0), Le(100), About("For token_pressure: how full the context is after a turn.", default=PERCENT)
+        Number, Gt(0), Le(100), About("For token_pressure: how full the context is after a turn.", default=PERCENT)
     ]
 
 
@@ -40,7 +43,7 @@ class Rule(Trigger, total=False):
         ]
     ]
     cooldown_seconds: Annotated[
-        float,
+        Number,
         Ge(0),
         Le(86_400),
         About("The least time between two firings for one chat or alert.", default=COOLDOWN_SECONDS),
@@ -59,7 +62,7 @@ class Rule(Trigger, total=False):
 class Hook(Trigger, total=False):
     command: Required[Annotated[str, MinLen(1), About("Run by /bin/sh in the workspace, with the event on its input.")]]
     timeout_seconds: Annotated[
-        float, Gt(0), Le(600), About("After this, the command and its children are killed.", default=TIMEOUT_SECONDS)
+        Number, Gt(0), Le(600), About("After this, the command and its children are killed.", default=TIMEOUT_SECONDS)
     ]
 
 
