@@ -16,10 +16,10 @@ from bos.cli.root import EXIT_INCOMPLETE
 from bos.cli.turn_display import TurnDisplay
 from bos.cli.workspaces import current_workspace
 from bos.config import Workspace
-from bos.core import SUBCHAT, AgentResult, ConfigError, read_text
+from bos.core import AgentResult, ConfigError, read_text
 from bos.core.agent.prompts import MAX_INPUT_BYTES
 from bos.core.json_schema import parse_json
-from bos.sdk import BosApp
+from bos.sdk import BosApp, find_chats
 from bos.sdk.chats import new_chat_id
 
 _CUT_SHORT = {"length": "the model's output limit", "content_filter": "the provider's content filter"}
@@ -108,9 +108,7 @@ def _read_schema(given: str) -> dict[str, Any]:
 
 async def _latest_chat(app: BosApp, scope: dict[str, str]) -> str:
     store = app.services.chat_store
-    for chat in sorted(await store.list_chats(), key=lambda chat: chat.updated_at, reverse=True):
-        if SUBCHAT in chat.chat_id:
-            continue
+    for chat in await find_chats(app.services, subagents=False):
         if not scope or any(scope.items() <= record["metadata"].items() for record in await store.read(chat.chat_id)):
             return chat.chat_id
     raise ConfigError("There is no chat to continue in this folder. Ask without --continue first.")

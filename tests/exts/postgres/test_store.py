@@ -258,6 +258,8 @@ async def test_errors_name_the_cause_and_not_the_password(postgres_server, dsn):
             dsn.replace(postgres_server.password, "test-password-2"): "password authentication failed",
             dsn.replace(f":{postgres_server.port}/", f":{unused.getsockname()[1]}/"): "Connection refused",
             dsn.replace("://", "//"): "malformed",
+            dsn.replace("bos:", "bos:a@"): "malformed",
+            dsn.replace("bos:", "bos:a/"): "malformed",
             dsn + "x": "does not exist",
         }.items():
             with pytest.raises(StoreError, match=cause) as raised:

@@ -11,6 +11,7 @@ from typing import Any
 from bos.core import SUBCHAT, ChatRecord, Services, clean_json
 from bos.exts.openai_api.request import ClientMessage, CompletionRequest
 from bos.gateway import Call, Frame
+from bos.sdk import find_chats
 
 _LONGEST_STEP_SECONDS = 24 * 3600
 _under_way: set[asyncio.Task[Frame]] = set()
@@ -56,7 +57,7 @@ async def _run(call: Call, turn_id: str) -> Frame:
 @asynccontextmanager
 async def _without_leftovers(services: Services, is_shared: bool) -> AsyncIterator[None]:
     """Before a gateway's first request, delete the chats of those that a crash cut off."""
-    for chat in await services.chat_store.list_chats():
+    for chat in await find_chats(services, prefix="openai-"):
         may_be_in_use = is_shared and time.time() - chat.updated_at < _LONGEST_STEP_SECONDS  # by another node
         if re.fullmatch(r"openai-[0-9a-f]{24}", chat.chat_id) and not may_be_in_use:
             await _delete(services, chat.chat_id)
@@ -89,7 +90,7 @@ async def _delete(services: Services, chat_id: str) -> None:
         return
     # Listing every chat is slow, and only a tool can have started a subagent.
     if any(record["llm_message"].get("tool_calls") for record in records):
-        chat_ids += [chat.chat_id for chat in await store.list_chats() if chat.chat_id.startswith(chat_id + SUBCHAT)]
+        chat_ids += [chat.chat_id for chat in await find_chats(services, prefix=chat_id + SUBCHAT)]
     for each in reversed(chat_ids):
         await store.delete(each)
         if deleted := services.registry.hook("bos_chat_deleted"):

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import re
 import select
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import psycopg
@@ -14,7 +15,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
 from psycopg_pool import AsyncConnectionPool
 
-from bos.core import REDACTED, Services, StoreError
+from bos.core import Services, StoreError
 
 T = TypeVar("T")
 Connection = AsyncConnection[TupleRow]
@@ -58,6 +59,19 @@ def is_closed(connection: Connection) -> bool:
     return bool(poll.poll(0))
 
 
+def _parsed(dsn: str) -> Mapping[str, Any]:
+    with contextlib.suppress(psycopg.Error):  # its message quotes the DSN
+        given = conninfo_to_dict(dsn)
+        # An @ or / in a password puts a part of it in one of these, and errors quote them.
+        host, port, name = (str(given.get(key, "")) for key in ("host", "port", "dbname"))
+        if "@" not in host[1:] + name and re.fullmatch(r"[\d,]*", port):
+            return given
+    raise StoreError(
+        "The PostgreSQL DSN is malformed. Write postgresql://USER:PASSWORD@HOST/NAME, with %40 for any @ and %2F for "
+        "any / in the password."
+    )
+
+
 class _Pool(AsyncConnectionPool[Connection]):
     async def getconn(self, timeout: float | None = None) -> Connection:
         # The pool's own check costs a round trip each time, and seconds of backoff after a restart.
@@ -69,12 +83,7 @@ class _Pool(AsyncConnectionPool[Connection]):
 
 class Database:
     def __init__(self, dsn: str) -> None:
-        try:
-            given = conninfo_to_dict(dsn)
-        except psycopg.Error:  # its message quotes the DSN
-            raise StoreError(
-                "The PostgreSQL DSN is malformed. Write it as postgresql://USER:PASSWORD@HOST/NAME"
-            ) from None
+        given = _parsed(dsn)
         self.dsn = make_conninfo(dsn, **{key: value for key, value in _CONNECTION_DEFAULTS.items() if key not in given})
         self.password = str(given.get("password") or "")
         self._migrated: set[tuple[str, int]] = set()
@@ -116,7 +125,6 @@ class Database:
 
     def error(self, cause: psycopg.Error) -> StoreError:
         text = " ".join((cause.diag.message_primary or str(cause)).partition("\n")[0].split()).rstrip(".")
-        text = text.replace(self.password, REDACTED) if self.password else text
         lost = isinstance(cause, psycopg.OperationalError)
         advice = "that the server runs, and the DSN" if lost else "the database, and the rights of the DSN's user"
         return StoreError(f"PostgreSQL: {text}. Check {advice}.")
@@ -214,7 +222,7 @@ async def database_of(services: Services, dsn: str = "") -> Database:
     """This app's database for `dsn`; without one, for that of any PostgreSQL service, or else `BOS_POSTGRES_DSN`."""
     dsn = dsn or await _configured_dsn(services)
     database = await services.resource(("postgres", dsn), lambda: Database(dsn).opened())
-    services.secrets.add([database.password])
+    services.secrets.add_named(database.password, "password")
     return database
 
 
