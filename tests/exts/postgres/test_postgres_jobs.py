@@ -214,19 +214,26 @@ async def test_a_silent_nodes_job_is_taken_over_and_it_stops_when_it_hears_of_th
         assert [await old.next(), await old.next()] == ["first 3", "second 1"]
 
 
-async def test_a_job_that_keeps_killing_its_node_is_given_up(dsn):
+async def test_a_job_that_keeps_killing_its_node_is_given_up_and_its_neighbour_is_not(dsn):
+    beside = asyncio.Event()
+
+    async def work(job):
+        if job.id == "first":
+            await beside.wait()
+            execute(dsn, "DELETE FROM procrastinate_workers")  # as the others do for a dead node
+        elif job.id == "neighbour":
+            beside.set()
+            await asyncio.sleep(0.2)
+        if job.id == "first":
+            await asyncio.Event().wait()
+
     async with cluster(dsn) as node:
-        queue, held = await node(max_crashes=2), Held()
+        queue = await node(max_crashes=2)
         await two_of_one_lock(queue)
-        node.start(serve(queue, held))
-        started = []
-        while "second 1" not in started:
-            if (entry := await held.next()) != "cancelled":
-                started.append(entry)
-            if entry.startswith("first"):
-                execute(dsn, "DELETE FROM procrastinate_workers")  # as the others do for a dead node
-        assert started == ["first 1", "first 2", "second 1"]
-        assert "died 2 times" in (await queue.job("first")).error
+        await queue.enqueue("work", job_id="neighbour")
+        node.start(serve(queue, work))
+        assert "died 2 times" in (await ended(queue, "first")).error
+        assert [(await ended(queue, name)).state for name in ("second", "neighbour")] == ["succeeded"] * 2
 
 
 @pytest.mark.parametrize("limit", [{"keep_jobs": 1}, {"keep_days": 1}])

@@ -26,6 +26,7 @@ CREATE TABLE bos_jobs (
     lock text,
     engine_id bigint,
     crashes int NOT NULL DEFAULT 0,
+    is_on_trial boolean NOT NULL DEFAULT false,
     retries int NOT NULL DEFAULT 0,
     id text NOT NULL,
     kind text NOT NULL,
@@ -75,10 +76,8 @@ BEGIN
 EXCEPTION WHEN unique_violation THEN  -- the same id, at the same moment, with another lock
 END $$;
 
--- The job that has started; or else the seconds until one is due. The tables grow from nothing in a moment, so the
--- plan must not depend on their statistics.
-CREATE FUNCTION bos_job_start(_queue text, _worker bigint, OUT job bos_jobs, OUT due float8) LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+-- The job that has started; or else the seconds until one is due.
+CREATE FUNCTION bos_job_start(_queue text, _worker bigint, OUT job bos_jobs, OUT due float8) LANGUAGE plpgsql AS $$
 DECLARE
     _id bigint := (procrastinate_fetch_job_v2(ARRAY[_queue], _worker)).id;
 BEGIN
@@ -104,7 +103,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION bos_job_record(_id bigint, _state text, _result text, _error text) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     _lock text;
 BEGIN
@@ -125,13 +124,15 @@ BEGIN
 END $$;
 
 -- Queue a job again that was cut off, unless that has happened too often. It keeps its place, which is the first.
+-- The last crash counts only for a job on trial, which was the one suspect running on its node.
 CREATE FUNCTION bos_job_release(_id bigint, _worker bigint, _attempt int, _max_crashes int) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     _held procrastinate_jobs := bos_job_held(_id, _worker, _attempt);
     _crashes int;
 BEGIN
-    UPDATE bos_jobs SET state = 'queued', crashes = crashes + (_max_crashes IS NOT NULL)::int
+    UPDATE bos_jobs SET state = 'queued', is_on_trial = false, crashes = crashes
+        + (_max_crashes IS NOT NULL AND (is_on_trial OR crashes < greatest(_max_crashes - 1, 1)))::int
     WHERE engine_id = _held.id RETURNING crashes INTO _crashes;
     IF _held.abort_requested THEN
         PERFORM bos_job_finish(_id, _worker, _attempt, 'cancelled', 'null', 'null');
@@ -165,10 +166,16 @@ CREATE FUNCTION bos_job_retry(_key text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM bos_job_turn(coalesce(lock, key)) FROM bos_jobs WHERE key = _key;
     UPDATE bos_jobs SET engine_id = bos_job_defer(queue, lock, NULL), state = 'queued', crashes = 0,
-        retries = retries + 1, run_at = date_part('epoch', now()), ended_at = NULL, result = 'null', error = 'null'
+        is_on_trial = false, retries = retries + 1, run_at = date_part('epoch', now()),
+        ended_at = NULL, result = 'null', error = 'null'
     WHERE key = _key AND state IN ('failed', 'cancelled');
     RETURN FOUND;
 END $$;
+
+-- Procrastinate's tables go from empty to thousands of rows in a moment, and plans made for empty ones are kept.
+ALTER FUNCTION bos_job_start SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off;
+ALTER FUNCTION bos_job_enqueue SET enable_seqscan = off SET jit = off;
+ALTER FUNCTION bos_job_finish SET enable_seqscan = off SET jit = off;
 """
 
 

@@ -27,13 +27,14 @@ _Outcome: TypeAlias = tuple[JobState, str, str | None]
 COLUMNS = ", ".join(Job._fields)
 RELEASE = "SELECT bos_job_release(%s, %s, %s, %s)"
 
-_START = f"SELECT due, (job).engine_id, {', '.join(f'(job).{name}' for name in Job._fields)} FROM bos_job_start(%s, %s)"
+_START = f"SELECT due, engine_id, crashes, {COLUMNS} FROM (SELECT due, (job).* FROM bos_job_start(%s, %s)) started"
 _HELD = """
     SELECT e.id, j.attempts, e.abort_requested FROM procrastinate_workers w
     LEFT JOIN procrastinate_jobs e ON e.worker_id = w.id AND e.status = 'doing'
     LEFT JOIN bos_jobs j ON j.engine_id = e.id WHERE w.id = %s
 """
 _FINISH = "SELECT bos_job_finish(%s, %s, %s, %s, %s, %s)"
+_TRIAL = "UPDATE bos_jobs SET is_on_trial = true WHERE key = %s AND attempts = %s"
 _LEAVE_SECONDS = 5
 _PAUSE_SECONDS = 0.2
 
@@ -135,14 +136,15 @@ class Worker:
 
         if (row := await self._database.run(start)) is None:
             return self.wake(check=True)
-        due, engine_id, *fields = row
+        due, engine_id, crashes, *fields = row
         if engine_id is None:
             self._due = math.inf if due is None else time.monotonic() + due
             return None
         job = as_job(fields)
         claim = _Claim(engine_id, self.id, job.attempts)
         run = self._runs[claim] = _Run()
-        run.handling = asyncio.create_task(self._handle(job, run))
+        is_suspect = crashes >= max(self._max_crashes - 1, 1)
+        run.handling = asyncio.create_task(self._put_on_trial(job, run) if is_suspect else self._handle(job, run))
         run.recording = asyncio.create_task(self._record(claim, run))
         self._may_have_work = True
         await asyncio.sleep(0)  # the handler starts before the next claim is sent
@@ -164,6 +166,13 @@ class Worker:
             if self.id is not None:
                 logger.warning("This node was silent for too long, so the others have taken over its jobs.")
             [(self.id,)] = await self._database.query("SELECT * FROM procrastinate_register_worker_v1()")
+
+    async def _put_on_trial(self, job: Job, run: _Run) -> _Outcome:
+        """Jobs that crashed together take their last chance one at a time, so that only the cause is given up."""
+        async with self._services.lock(_TRIAL):
+            with contextlib.suppress(StoreError):  # then it gets one more chance
+                await self._database.query(_TRIAL, [digest(job.id), job.attempts])
+            return await self._handle(job, run)
 
     async def _handle(self, job: Job, run: _Run) -> _Outcome:
         try:
