@@ -32,5 +32,5 @@ docs: .venv/installed
 
 .tools/installed:
 	$(PYTHON) -m venv .tools
-	.tools/bin/python -m pip install --quiet tox tox-uv uv
+	.tools/bin/python -m pip install --quiet tox tox-uv uv "psycopg[binary]"
 	touch $@
