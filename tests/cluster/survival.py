@@ -134,6 +134,15 @@ async def make_trouble(model, victim, postgres, payments):
     assert len(model.answered) < TOTAL
 
 
+async def watch(session, url, chats, frames):
+    """Until cancelled."""
+    async with session.ws_connect(f"{url}/ws") as socket:
+        for chat in chats:
+            await socket.send_json({"type": "subscribe", "chat_id": str(chat)})
+        async for frame in socket:
+            frames.append(frame.json())
+
+
 async def until_idle(session, url):
     while True:
         async with session.get(f"{url}/api/status") as response:
@@ -169,6 +178,8 @@ async def test_every_acknowledged_message_is_answered_once_and_in_order(tmp_path
         urls = await asyncio.gather(*map(url_of, folders, processes))
         session = await stack.enter_async_context(aiohttp.ClientSession(headers={"authorization": f"Bearer {KEY}"}))
 
+        watching = asyncio.create_task(watch(session, urls[1], range(CHATS), frames := []))
+        await until(lambda: len(frames) == CHATS)
         started = time.monotonic()
         async with asyncio.TaskGroup() as group:
             group.create_task(make_trouble(model, processes[0], postgres, payments))
@@ -178,6 +189,7 @@ async def test_every_acknowledged_message_is_answered_once_and_in_order(tmp_path
         for url in urls[1:]:
             await until_idle(session, url)
         seconds = time.monotonic() - started
+        watching.cancel()
         for process in processes[1:]:
             process.terminate()
             assert await asyncio.to_thread(process.wait) == 0
@@ -189,6 +201,8 @@ async def test_every_acknowledged_message_is_answered_once_and_in_order(tmp_path
     runs = Counter((name, int(attempt)) for name, attempt, _ in lines)
     for chat, records in enumerate(chats):
         check_chat(chat, records, runs)
+    ends = Counter(each["message_id"] for each in frames if each["type"] == "turn_end")
+    assert set(ends.values()) == {1}, "A client that follows the chats saw a turn end twice."
     assert not runs, "These calls ran, and the chats do not show them."
     assert len({pid for *_, pid in lines}) == NODES
     resumed = sum("resumed" in record["metadata"] for records in chats for record in records)

@@ -311,3 +311,25 @@ async def test_a_broken_reload_leaves_the_old_code_serving(server):
         file.write_text(source.replace("old", "new"))
         await client.gateway.reload()
         assert (await answer(), client.gateway.status()["reload_error"]) == ("new", None)
+
+
+async def test_max_turns_makes_other_chats_wait_and_a_message_sent_again_is_answered_once(server):
+    server.script(held(release := threading.Event()), "Other.")
+    message = {"text": "first", "message_id": "an-id-of-its-own"}
+    async with gateway({"runtime": {"gateway": {"max_turns": 1}}}) as client, client.socket() as socket:
+        await send(socket, type="send", chat_id="c", **message)
+        await until(socket, "text")
+        runtime = client.gateway.current
+        again = await runtime.submit("c", "first", message_id=message["message_id"], mode="interrupt")
+        unwanted, other = await runtime.submit("d", "unwanted"), await runtime.submit("d", "other")
+        assert (await client.post("/api/chats/d/messages", json=message)).status_code == 409
+        assert runtime.load() == {"running": 1, "waiting": 2}
+        await runtime.withdraw(unwanted)
+        assert (await unwanted.outcome)["cancelled"]
+        release.set()
+        answer = (await again.outcome)["text"]
+        assert ((await other.outcome)["text"], (await client.post(MESSAGES, json=message)).json()["text"]) == (
+            "Other.",
+            answer,
+        )
+    assert len(server.requests) == 2

@@ -164,7 +164,8 @@ class LocalQueue:
                 chat.running = [first := chat.waiting.popleft()]
                 first.seq = self._turns.hub.seq
                 frame = interrupted() if first.cancelled else await self._run_turn(chat)
-                await self._turns.send_to_channel(first.message, frame)
+                with logging_failure("send an answer to its channel"):
+                    await self._turns.send_to_channel(first.message, frame)
                 self._turns.publish(first.message, frame)
                 finished, chat.running = chat.running, []
                 for ticket in finished:

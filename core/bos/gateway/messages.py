@@ -78,6 +78,8 @@ class Ticket:
     """Set once it has been queued or refused."""
     repeats: list["Ticket"] = field(default_factory=list)
     """Those that came with its id before it was answered."""
+    is_replayed: bool = False
+    """Its outcome is an earlier message's, and is not published again."""
 
     def settle(self, frame: dict[str, Any]) -> None:
         if not self.outcome.done():

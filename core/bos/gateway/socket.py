@@ -98,6 +98,8 @@ class Connection:
     async def _send(self, frame: Any) -> Frame:
         self._join(frame.chat_id)
         ticket = await frame.submit(await self._gateway.runtime(), frame.chat_id, "websocket")
+        if ticket.is_replayed:
+            self._subscription.put(ticket.outcome.result())
         return {"chat_id": frame.chat_id, "message_id": frame.message_id, "actor": ticket.message["actor"]}
 
     async def _cancel(self, frame: Any) -> Frame:

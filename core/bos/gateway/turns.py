@@ -12,7 +12,7 @@ from bos.core.agent.turn import Steering
 from bos.gateway.actors import Actors
 from bos.gateway.frames import answer_frame, frame_of, size_of
 from bos.gateway.hub import Frame, Hub
-from bos.gateway.messages import Message, status_of
+from bos.gateway.messages import Message, Ticket, status_of
 from bos.sdk import BosApp
 
 logger = logging.getLogger(__name__)
@@ -77,8 +77,7 @@ class Turns:
             text = self.secrets.redact(frame["text"])
             content = text if frame["type"] == "turn_end" else f"Error: {text}"
             chat_id = message["chat_id"].removeprefix(f"{channel}:")
-            with logging_failure("send an answer to its channel"):
-                await self.mail.deliver(Envelope(message["actor"], f"channel:{channel}", content, chat_id))
+            await self.mail.deliver(Envelope(message["actor"], f"channel:{channel}", content, chat_id))
 
     def shown(self, message: Message) -> str:
         return self.secrets.redact(message["text"])
@@ -93,6 +92,12 @@ class Turns:
     def end_streams(self, message: Message, frame: Frame) -> None:
         """Give a last frame to those who follow this message alone. It is no news for its chat."""
         self.hub.whisper(addressed(message, dict(frame)), f"message:{message['id']}")
+
+    def replay(self, ticket: Ticket, frame: Frame) -> None:
+        """Give a repeated message the outcome of the first, which its chat has seen already."""
+        self.end_streams(ticket.message, frame)
+        ticket.is_replayed = True
+        ticket.settle({**addressed(ticket.message, dict(frame)), "seq": self.hub.seq})
 
 
 def addressed(message: Message, frame: Frame) -> Frame:

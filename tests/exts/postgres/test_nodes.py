@@ -95,6 +95,9 @@ async def test_an_approval_is_listed_and_answered_on_a_node_that_joins_late(serv
         assert (await post(b, "first", message_id=ID)).json()["text"] == "Written."
         await eventually(lambda: b.gateway.current.load()["running"] == 0)
         assert '"text":"Written."' in (await post(a, "first", message_id=ID, stream=True)).text
+        async with b.socket() as socket:
+            await socket.send(json.dumps({"type": "send", "chat_id": "c", "text": "first", "message_id": ID}))
+            assert (await until(socket, "turn_end"))[-1]["text"] == "Written."
         assert (await post(a, "first", chat="other", message_id=ID)).status_code == 409
     assert (len(list(Path().rglob("note"))), len(server.requests)) == (1, 2)
 

@@ -10,7 +10,7 @@ from bos.gateway.cluster.approvals import SharedApprovals
 from bos.gateway.cluster.board import Board
 from bos.gateway.cluster.jobs import KIND, job_id_of, jobs_of, open_jobs, outcome_of, payload_of
 from bos.gateway.cluster.worker import Worker
-from bos.gateway.messages import Refusal, Ticket, interrupted, require_room, require_same_chat
+from bos.gateway.messages import MAX_WAITING_IN_CHAT, Refusal, Ticket, interrupted, require_room, require_same_chat
 from bos.gateway.turns import Turns, logging_failure
 
 DEFAULT_MAX_TURNS = 100
@@ -91,8 +91,11 @@ class Node:
             if (outcome["type"] if outcome else board.endings.get(earlier[-1].id)) != "error":
                 self._repeat(ticket, earlier[-1])
                 return
-        waiting = sum(e.seq is None and not e.steered_into for e in board.in_chat(message["chat_id"]).values())
-        require_room(message, waiting, len(board.entries))
+        waiting = board.waiting_in(message["chat_id"])
+        # The news of their end, such as after a cancel on another node, may be on its way.
+        if len(waiting) >= MAX_WAITING_IN_CHAT and (oldest := await self._queue.job(waiting[0])) and oldest.ended_at:
+            await self._check()
+        require_room(message, len(board.waiting_in(message["chat_id"])), len(board.entries))
         if message["mode"] == "interrupt":
             await self.cancel(message["chat_id"])
         job_id = job_id_of(message["id"], len(earlier))
@@ -111,8 +114,7 @@ class Node:
 
     def _repeat(self, ticket: Ticket, job: Job) -> None:
         if outcome := outcome_of(job):
-            self._turns.publish({**ticket.message, "channel": None}, frame := dict(outcome))
-            ticket.settle(frame)
+            self._turns.replay(ticket, outcome)
             return
         self._board.tickets.setdefault(job.id, []).append(ticket)
         self._board.accepted(job.id, job.payload["message"])
@@ -158,9 +160,10 @@ class Node:
         self._send("roll_call")
 
     def _answer_roll_call(self) -> None:
-        for job, message in self._worker.jobs.items():
+        for job in self._worker.jobs.values():
+            message = job.payload["message"]
             approvals = [each for each in self.approvals.pending() if each["message_id"] == message["id"]]
-            self._send("running", job=job, message=message, approvals=approvals)
+            self._send("running", job=job.id, attempt=job.attempts, message=message, approvals=approvals)
 
     async def _check_now_and_then(self) -> None:
         """A node may die before it tells of a message, or of its end. With nothing unanswered, this sleeps."""

@@ -23,7 +23,7 @@ class Worker:
         self, turns: Turns, store: ChatStore, queue: JobQueue, board: Board, tell: Callable[..., None]
     ) -> None:
         self._turns, self._store, self._queue, self._board, self._tell = turns, store, queue, board, tell
-        self.jobs: dict[str, Message] = {}
+        self.jobs: dict[str, Job] = {}
         """Those under way."""
 
     async def handle(self, job: Job) -> Frame:
@@ -31,10 +31,13 @@ class Worker:
         try:
             frame = await self._through_outages(job)
         except asyncio.CancelledError:
-            self._tell("left", job=job.id)  # if it was cancelled for good, whoever did that tells of its end
+            self._tell(
+                "left", job=job.id, attempt=job.attempts
+            )  # if it was cancelled for good, whoever did that tells of its end
             raise
         finally:
-            self.jobs.pop(job.id, None)
+            if self.jobs.get(job.id) is job:
+                del self.jobs[job.id]
         frame = frame if "message_id" in frame else addressed(message, frame)
         stored = (
             {**frame, "text": self._turns.secrets.redact(text)} if isinstance(text := frame["text"], str) else {**frame}
@@ -46,20 +49,20 @@ class Worker:
         """The store is across a network. When it fails, the turn goes on later from its last stored step."""
         for pause in _PAUSES:
             try:
-                return await self._answer(job.id, job.payload, (StoreError,))
+                return await self._answer(job, (StoreError,))
             except StoreError as error:
-                logger.warning(
-                    "A turn waits %s s for the chat store: %s", pause, self._turns.secrets.redact(str(error))
-                )
+                logger.warning("A turn waits %s s for storage: %s", pause, self._turns.secrets.redact(str(error)))
                 await asyncio.sleep(pause)
-        return await self._answer(job.id, job.payload, ())
+        return await self._answer(job, ())
 
-    async def _answer(self, job_id: str, payload: Payload, passing: tuple[type[Exception], ...]) -> Frame:
-        message = payload["message"]
+    async def _answer(self, job: Job, passing: tuple[type[Exception], ...]) -> Frame:
+        payload: Payload = job.payload
+        job_id, message = job.id, payload["message"]
         if message["mode"] == "steer" and (shared := await self._outcome_of_steered_turn(message)):
             return shared
-        self.jobs[job_id] = message
-        self._tell("started", job=job_id, message=message)
+        await self._board.hear_out_those_before(job_id, message["chat_id"])
+        self.jobs[job_id] = job
+        self._tell("started", job=job_id, attempt=job.attempts, message=message)
         publish, steering = partial(self._publish, job_id, message), partial(self._steer, job_id, message)
         frame = await self._turns.run(Turn(message, payload["options"], publish, steering, payload["prompt"]), passing)
         await self._turns.send_to_channel(message, frame)
