@@ -9,7 +9,7 @@ from bos.exts.postgres.presence import presence_of
 from bos.exts.postgres.values import new_mark
 
 _SCHEMA = [
-    """
+    r"""
     CREATE TABLE bos_run_lines (
         id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
         node int NOT NULL,
@@ -17,7 +17,22 @@ _SCHEMA = [
         position int NOT NULL,
         line text NOT NULL,
         UNIQUE (write, position)
-    )
+    );
+
+    -- No scans: a plan that was made for an empty table is kept while the table grows.
+    CREATE FUNCTION bos_add_run_lines(_node int, _write bigint, lines text, max_lines bigint)
+    RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    DECLARE oldest_kept bigint;
+    BEGIN
+        INSERT INTO bos_run_lines (node, write, position, line)
+            SELECT _node, _write, n, line FROM unnest(string_to_array(lines, E'\n')) WITH ORDINALITY AS given (line, n)
+            ON CONFLICT DO NOTHING;
+        SELECT max(id) - max_lines + 1 INTO oldest_kept FROM bos_run_lines;
+        -- Two nodes that trim at once must not wait for each other.
+        DELETE FROM bos_run_lines WHERE id = ANY (ARRAY(
+            SELECT id FROM bos_run_lines WHERE id < oldest_kept FOR UPDATE SKIP LOCKED
+        ));
+    END $$;
     """
 ]
 
@@ -29,19 +44,8 @@ class PostgresRunLedger:
         self._max_lines = max_lines
 
     async def append(self, lines: Sequence[Mapping[str, Any]]) -> None:
-        # Two nodes that trim at once must not wait for each other, and an old plan must not scan the table.
         await self._database.query(
-            r"""
-            WITH added AS (
-                INSERT INTO bos_run_lines (node, write, position, line)
-                SELECT %s, %s, n, line FROM unnest(string_to_array(%s, E'\n')) WITH ORDINALITY AS given (line, n)
-                ON CONFLICT DO NOTHING RETURNING id
-            )
-            DELETE FROM bos_run_lines WHERE id = ANY (ARRAY(
-                SELECT id FROM bos_run_lines WHERE id <= (SELECT max(id) FROM added) - %s
-                ORDER BY id FOR UPDATE SKIP LOCKED
-            ))
-            """,
+            "SELECT bos_add_run_lines(%s::int, %s::bigint, %s, %s::bigint)",
             [self._node, new_mark(), b"".join(map(encode_line, lines))[:-1].decode(), self._max_lines],
         )
 
