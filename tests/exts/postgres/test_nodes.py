@@ -38,7 +38,7 @@ def held(text):
 
 async def eventually(condition):
     async with asyncio.timeout(20):
-        while not (result := await found if asyncio.iscoroutine(found := condition()) else found):
+        while not (result := condition()):
             await asyncio.sleep(0.01)
     return result
 
@@ -138,6 +138,23 @@ async def test_a_stopping_node_hands_over_a_turn_with_its_attachment_and_no_secr
     with psycopg.connect(dsn) as connection:
         rows = str(connection.execute("SELECT * FROM bos_jobs").fetchall())
     assert ("the notes" in rows, secret in rows) == (True, False)
+
+
+async def test_a_lone_node_that_reloads_does_not_wait_for_another_and_answers_afterwards(server):
+    reply, gate = held("One.")
+    server.script(reply, "Two.")
+    async with node("a") as a:
+        a.gateway.drain_seconds, old = 600, a.gateway.current
+        await post(a, "first", wait=False)
+        ticket = await old.submit("c", "second", durable=False, message_id=ID)
+        await eventually(lambda: server.requests)
+        reloading = asyncio.create_task(a.gateway.reload())
+        await old.stopping.wait()
+        gate.set()
+        await asyncio.wait_for(reloading, 20)
+        assert ID in (await ticket.outcome)["text"]
+        assert (await post(a, "second", message_id=ID)).json()["text"] == "Two."
+        assert await texts(a) == ["first", "One.", "second", "Two."]
 
 
 async def test_a_waiter_gets_its_outcome_when_every_broadcast_is_lost(server, monkeypatch):

@@ -50,7 +50,13 @@ class Node:
         self._stopping.set()
         tickets = [ticket for each in self._board.tickets.values() for ticket in each]
         streamed = [each.outcome for each in tickets if self._turns.hub.has_listeners(f"message:{each.message['id']}")]
-        await asyncio.wait([self._serving, *self._awaited, *streamed], timeout=seconds)
+        pending = {self._serving, *self._awaited, *streamed}
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                # If no turn runs anywhere, this was the last node, and nobody will answer those who wait.
+                while pending := (await asyncio.wait(pending, timeout=1))[1]:
+                    if self._serving.done() and not await self._queue_moves():
+                        break
         for task in self._serving, *self._following:
             task.cancel()
             await asyncio.wait([task])
@@ -60,6 +66,14 @@ class Node:
                 self._turns.end_streams(ticket.message, frame)
                 ticket.settle(frame)
         self._board.tickets.clear()
+
+    async def _queue_moves(self) -> bool:
+        with logging_failure("check the queue"):
+            for pause in 0, 0.5:  # twice, since there is a gap between two turns
+                await asyncio.sleep(pause)
+                if await self._queue.jobs(kinds=[KIND], states=["running"], limit=1):
+                    return True
+        return False
 
     def load(self) -> dict[str, int]:
         entries = [each for each in self._board.entries.values() if not each.steered_into]
