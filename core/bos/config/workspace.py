@@ -95,6 +95,25 @@ class Workspace:
         other._use(layers)
         return other
 
+    def derive(
+        self,
+        workspace_dir: StrPath,
+        bos_dir: StrPath,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        without: Sequence[str] = (),
+    ) -> "Workspace":
+        """The same config, extensions, agents and skills, for tools that work elsewhere and state that goes elsewhere.
+
+        The dotted keys in `without` are taken out of every layer, and `overrides` goes on top.
+        """
+        other = copy.copy(self)
+        other.workspace_dir, other._default_bos_dir = Path(workspace_dir).resolve(), Path(bos_dir).resolve()
+        other.recipe = None
+        keys = [key.split(".") for key in (*without, DATA_DIRECTORY)]
+        layers = [layer._replace(table=_without(layer.table, keys)) for layer in self.layers]
+        return other.with_layers([*layers, ConfigLayer("flag", "overrides", overrides or {}, self.config_dir)])
+
     @property
     def config_file(self) -> Path | None:
         return self.main.file
@@ -143,6 +162,14 @@ class Workspace:
     def from_discovery(cls, start: StrPath = ".") -> "Workspace":
         """The nearest workspace, or `BOS_CONFIG`. The caller vouches for it: only `boscli` asks about trust."""
         return Recipe(None, os.fspath(start)).load()
+
+
+def _without(table: Mapping[str, Any], keys: Sequence[list[str]]) -> dict[str, Any]:
+    kept = {name: value for name, value in table.items() if [name] not in keys}
+    for name, value in kept.items():
+        if isinstance(value, Mapping) and (deeper := [key[1:] for key in keys if key[0] == name]):
+            kept[name] = _without(value, deeper)
+    return kept
 
 
 def default_bos_dir(recipe: Recipe) -> Path | None:

@@ -20,7 +20,7 @@ from bos.core.spending import Request
 
 if TYPE_CHECKING:
     from bos.core.agent.agent import Agent
-    from bos.core.contract import ChatStore, Consolidator, JobRunner, MailRoute
+    from bos.core.contract import ChatStore, Consolidator, JobRunner, MailRoute, TurnInterceptor
 
 T = TypeVar("T")
 
@@ -76,6 +76,8 @@ class Services:
         self.outputs = Outputs(bos_dir / "outputs")
         self.disabled_tools: list[str] = []
         """Patterns of tools that no agent gets."""
+        self.interceptors: list[TurnInterceptor] = []
+        """A program's own. They follow those of `[harness]`, in each agent that is prepared afterwards."""
         self.named_tools: dict[str, Sequence[str]] = {}
         """Config keys that list tools, so that a misspelt name gets a warning."""
         self.sections: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from bos.config.agents import Layer
 from bos.config.checking import Checker
@@ -36,6 +36,17 @@ class BosApp:
         self._started: Started | None = None
         self._agents: dict[str | None, Agent] = {}
         self._cleanup = AsyncExitStack()
+
+    @staticmethod
+    def of(services: Services) -> "BosApp":
+        """The app that an extension is running in."""
+        return cast(BosApp, services.agents)
+
+    def derive(self, workspace: Workspace, *, approve: Approver | None = None) -> "BosApp":
+        """Another app, not yet open, that finds its extensions as this one does. See `Workspace.derive`."""
+        other = BosApp(workspace, approve=approve)
+        other._loading = self._loading
+        return other
 
     async def __aenter__(self) -> Self:
         if self._started:

@@ -68,6 +68,7 @@ async def equip(spec: AgentSpec, services: Services) -> Equipment:
                 require_methods(interceptor, ["intercept"], f"An interceptor of {extension}")
                 interceptors.append(Link.of(str(extension), interceptor))
     interceptors += await build_chain(registry, services.harness)
+    interceptors += [Link.of(type(each).__name__, each) for each in services.interceptors]
 
     available = {**registry.extensions("ep_tool"), **_plugin_tools(declared, spec, registry)}
     exempt = (tool.name for by, tool in declared if by.name in always and not by.metadata.get("filtered_tools"))

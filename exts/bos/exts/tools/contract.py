@@ -3,11 +3,27 @@
 from bos.core import ToolContext
 from bos.exts.tools.access import policy_for
 from bos.exts.tools.globs import matcher
-from bos.exts.tools.path_policy import PathPolicy, is_within
+from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
 from bos.exts.tools.seen import seen_version
 from bos.exts.tools.walking import DEFAULT_IGNORE
 
-__all__ = ["DEFAULT_IGNORE", "PathPolicy", "has_outdated_copy", "is_within", "matcher", "policy_for"]
+__all__ = [
+    "AUTHORED_FOLDERS",
+    "DEFAULT_IGNORE",
+    "PathPolicy",
+    "has_outdated_copy",
+    "is_within",
+    "matcher",
+    "policy_for",
+    "unified_hunks",
+]
+
+
+def unified_hunks(old: str, new: str) -> list[str]:
+    """The lines of a unified diff, without its header, in bounded time."""
+    from bos.exts.tools.diffs import hunks
+
+    return hunks(old, new, 3)
 
 
 def has_outdated_copy(context: ToolContext, real: str) -> bool:

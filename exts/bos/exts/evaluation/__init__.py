@@ -1,0 +1,1 @@
+"""Choosing models on evidence: the arena, shadow evals, and what they share."""

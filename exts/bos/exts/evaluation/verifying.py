@@ -1,0 +1,32 @@
+"""Scores an attempt by a command's exit status."""
+
+import tempfile
+
+from bos.core import LONGEST_SECRET, BosError, Services
+from bos.exts.evaluation.contract import Attempt, Score
+from bos.exts.shell.contract import environment, run_process
+
+_KEPT_CHARACTERS = 4000
+
+
+async def verify(services: Services, attempt: Attempt, command: str, timeout: float) -> Score:
+    if not command.strip():
+        raise BosError("The Command scorer has nothing to run. Set `command` in [exts.pep_scorer.Command].")
+    if not (copy := attempt.copy):
+        raise BosError("The Command scorer needs a copy of the workspace, and this run has none.")
+    await copy.ready(for_commands=True)
+    env = {name: copy.relocate(value) for name, value in environment(services).items()}
+    output = bytearray()
+
+    def receive(data: bytes) -> None:
+        output.extend(data)
+        del output[: -(LONGEST_SECRET + 4 * _KEPT_CHARACTERS)]
+
+    with tempfile.TemporaryFile() as answer:
+        answer.write(attempt.outcome.answer.encode())
+        answer.seek(0)
+        argv = ["bash", "-c", "--", copy.relocate(command)]
+        code, _ = await run_process(argv, copy.workspace, env, timeout, receive, answer.fileno())
+    end = services.secrets.redact(output.decode(errors="replace"))[-_KEPT_CHARACTERS:].strip()
+    status = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"
+    return Score(float(code == 0), code == 0, f"{end}\n[{status}]".lstrip())
