@@ -73,6 +73,7 @@ class Tools(Selection, total=False):
 class AgentDefaults(TypedDict, total=False):
     description: Annotated[str, _about("What the agent is for.")]
     system_prompt: Annotated[str, _about("The start of the system prompt. Plugins add sections after it.")]
+    prompt_prefix: Annotated[str, _about("Text that goes before `system_prompt`, also before an inherited one.")]
     model: Annotated[Name, _about("`provider/model`.")]
     fallback_models: Annotated[list[Name], _about("Models to try in order when `model` fails.")]
     agent_name: Annotated[Name, _about("The identity that history and plugins see. By default, the agent's name.")]

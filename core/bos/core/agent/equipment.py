@@ -52,7 +52,7 @@ async def equip(spec: AgentSpec, services: Services) -> Equipment:
     # An `always` plugin carries out an option of the whole app, so an agent's own lists do not apply to it.
     always = [name for name, each in installed.items() if each.metadata.get("always")]
     optional = {name: each for name, each in installed.items() if name not in always}
-    in_force = [name for name in always if installed[name].metadata.get("when") in (None, *services.sections)]
+    in_force = [name for name in always if _is_on(installed[name].metadata.get("when"), services)]
     selected = _usable(optional, spec.plugins, registry)
 
     plugins: list[tuple[str, AgentPlugin]] = []
@@ -79,6 +79,10 @@ async def equip(spec: AgentSpec, services: Services) -> Equipment:
     _warn_of_unknown_names(spec, services, available, len(selected) == len(optional))
     schemas = [tool.schema for tool in tools.values() if not tool.extension.metadata.get("hidden")]
     return Equipment(tools, schemas, _base_prompt(spec, tools), plugins, interceptors)
+
+
+def _is_on(key: str | None, services: Services) -> bool:
+    return key is None or services.sections.get(key, False) is not False
 
 
 def _plugin_tools(
@@ -162,8 +166,8 @@ def _base_prompt(spec: AgentSpec, tools: dict[str, Tool]) -> str:
     for pattern, usage in spec.tools.get("usages", {}).items():
         usages.update(dict.fromkeys(matching(pattern, tools), usage))
     guidance = "\n".join(f'<tool name="{name}">\n{usage.strip()}\n</tool>' for name, usage in usages.items() if usage)
-    sections = [spec.system_prompt.strip(), guidance and f"<available_tools>\n{guidance}\n</available_tools>"]
-    return "\n\n".join(filter(None, sections))
+    listed = guidance and f"<available_tools>\n{guidance}\n</available_tools>"
+    return "\n\n".join(filter(None, [spec.prompt_prefix.strip(), spec.system_prompt.strip(), listed]))
 
 
 def _warn_of_unknown_names(spec: AgentSpec, services: Services, tools: Collection[str], has_all_plugins: bool) -> None:

@@ -14,6 +14,7 @@ class AgentSpec:
     agent_name: str
     description: str = ""
     system_prompt: str = ""
+    prompt_prefix: str = ""
     model: str | None = None
     fallback_models: Sequence[str] = ()
     reasoning_effort: str | None = None
