@@ -43,6 +43,8 @@ class TurnContext:
     """The turn that delegated this one."""
     is_repeatable: bool = False
     """Whether the caller chose `turn_id`, and so may be running the turn again."""
+    is_steered: bool = False
+    """Whether another message has joined the turn."""
     system_prompt: str = ""
     messages: list[Message] = field(default_factory=list)
     tokens: int = 0

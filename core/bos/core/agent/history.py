@@ -86,6 +86,7 @@ class History:
         self.prompt = next(message for message in reversed(context.messages) if message["role"] == "user")
 
     async def add_steering(self, message_id: str, prompt: Prompt) -> None:
+        self._context.is_steered = True
         if message_id not in self._steered:
             await self._append({"role": "user", "content": clean_json(prompt)}, steers=message_id)
             self._context.messages.append(message := {"role": "user", "content": clean_json(prompt)})

@@ -9,7 +9,7 @@ from bos.exts.tools.path_policy import PathPolicy
 _STATE = (
     *("checkpoints", "messages", "mailboxes", "memory/memories.db", "runs/runs.jsonl", "logs/bos.jsonl"),
     *("gateway.key", "gateway.log", "gateway.log.1", "uploads/http", "snapshots/chats", "snapshots/latest"),
-    *("jobs/queue", "arena/rounds"),
+    *("jobs/queue", "arena/rounds", "shadow/captures", "shadow/scorecards", "shadow/promotions.jsonl"),
 )
 
 
