@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import arena_trials
 import cluster_trials
 import gateway_trials
 import jobs_trials
@@ -107,6 +108,14 @@ WORKLOADS = {
     ),
     "awareness": awareness("An ask in a new chat, with every config layer and the default awareness"),
     "awareness-continued": awareness("The same in a continued chat, after someone added a file", continued=True),
+    "arena": Workload(
+        "A verified arena round in a repository of 5,000 files, on a model that takes 2 s",
+        [
+            Row(BOS, partial(arena_trials.round_of, candidates=1), "one candidate"),
+            Row(BOS, partial(arena_trials.round_of, candidates=4), "four candidates"),
+        ],
+        [Target(("BOS, four candidates",), "BOS, one candidate", floor=1.3, at_most=True)],
+    ),
     "jobs": Workload(
         "From enqueuing a job to its start, on SQLite",
         [

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
     from typing import TextIO
 
+    from bos.core import Approver
     from bos.sdk import BosApp, Workspace
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ __all__ = [
     "print_warnings",
     "reserved_stdout",
     "run_in_app",
+    "terminal_approver",
 ]
 
 
@@ -37,6 +39,13 @@ def reserved_stdout() -> "AbstractContextManager[TextIO]":
     from bos.cli import console
 
     return console.reserved_stdout()
+
+
+def terminal_approver(*, allow_all: bool = False) -> "Approver | None":
+    """Asks at the terminal, as `boscli ask` does. None if there is no terminal."""
+    from bos.cli import approving
+
+    return approving.terminal_approver(allow_all=allow_all)
 
 
 def current_workspace(*, if_trusted: bool = False) -> "Workspace":

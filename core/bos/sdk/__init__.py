@@ -3,7 +3,16 @@
 from bos.config import Workspace
 from bos.core import Agent, AgentResult, TurnEvent
 from bos.sdk.app import BosApp
-from bos.sdk.chats import change_state, find_chats, list_chats, new_chat_id, require_chat, show_chat
+from bos.sdk.chats import (
+    adding_turn,
+    change_state,
+    charge_chat,
+    find_chats,
+    list_chats,
+    new_chat_id,
+    require_chat,
+    show_chat,
+)
 from bos.sdk.settings import Settings, change_setting
 
 __all__ = [
@@ -13,8 +22,10 @@ __all__ = [
     "Settings",
     "TurnEvent",
     "Workspace",
+    "adding_turn",
     "change_setting",
     "change_state",
+    "charge_chat",
     "find_chats",
     "list_chats",
     "new_chat_id",

@@ -33,6 +33,7 @@ class BosApp:
         self.workspace = config if isinstance(config, Workspace) else Workspace(config or {}, bos_dir or ".bos")
         self._approve = approve
         self._loading = Loading(use_index=not eager)
+        self._lender: Services | None = None
         self._started: Started | None = None
         self._agents: dict[str | None, Agent] = {}
         self._cleanup = AsyncExitStack()
@@ -43,9 +44,12 @@ class BosApp:
         return cast(BosApp, services.agents)
 
     def derive(self, workspace: Workspace, *, approve: Approver | None = None) -> "BosApp":
-        """Another app, not yet open, that finds its extensions as this one does. See `Workspace.derive`."""
+        """Another app, to open while this one is open. See `Workspace.derive`.
+
+        It finds its extensions as this one does, and uses this one's providers, connections and known secrets.
+        """
         other = BosApp(workspace, approve=approve)
-        other._loading = self._loading
+        other._loading, other._lender = self._loading, self.services
         return other
 
     async def __aenter__(self) -> Self:
@@ -55,6 +59,10 @@ class BosApp:
             checker = Checker(self.workspace.sources)
             started = start(self.workspace, self._approve, cleanup, checker, self._loading)
             started.services.agents = self
+            if lender := self._lender:
+                own = started.services
+                own.llm, own.secrets, own.expand = lender.llm, lender.secrets, lender.expand
+                own.registry.expand_settings = lender.expand.in_settings
             await self._finish_starting(started, checker)
             self._started, self._cleanup = started, cleanup.pop_all()
         return self

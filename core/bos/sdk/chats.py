@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,6 +13,7 @@ from bos.core import (
     ChatInfo,
     ChatRecord,
     ConfigError,
+    Request,
     Services,
     did_you_mean,
     requests_in,
@@ -148,6 +149,39 @@ async def change_state(services: Services, chat_id: str, key: str, change: Calla
         value = change(state_in(await _read(services, chat_id)).get(key))
         await _join_last_turn(services, chat_id, {"role": "system", "content": ""}, {"state": {key: value}})
     return value
+
+
+@contextlib.asynccontextmanager
+async def adding_turn(
+    services: Services, chat_id: str, prompt: str, answer: str, metadata: Mapping[str, Any]
+) -> AsyncIterator[str]:
+    """Store a turn that ran elsewhere, if the block succeeds. It gets the turn's id, and no other turn runs meanwhile.
+
+    The chat may be new. `metadata` is stored with the prompt.
+    """
+    async with _holding(services, chat_id):
+        records, turn_id = await services.chat_store.read(chat_id), os.urandom(8).hex()
+        last = records[-1]["metadata"].get("chat_revision") if records else 0
+        revision = last + 1 if isinstance(last, int) else 1
+        yield turn_id
+        added: list[ChatRecord] = [
+            {
+                "llm_message": {"role": role, "content": services.secrets.redact(text)},
+                "created_at": datetime.now(UTC).isoformat(),
+                "turn_id": turn_id,
+                "is_summary": False,
+                "metadata": {"agent": metadata.get("agent"), **more, "chat_revision": revision},
+            }
+            for role, text, more in (("user", prompt, metadata), ("assistant", answer, {}))
+        ]
+        await services.chat_store.append(chat_id, added)
+
+
+async def charge_chat(services: Services, chat_id: str, requests: Sequence[Request]) -> None:
+    """Count requests that were made elsewhere in a stored chat's totals, and so against its budget."""
+    async with _holding(services, chat_id):
+        spent = [request._asdict() for request in requests]
+        await _join_last_turn(services, chat_id, {"role": "system", "content": ""}, {"spent": spent})
 
 
 async def undo_turn(services: Services, chat_id: str | None = None, *, force: bool = False) -> dict[str, Any]:

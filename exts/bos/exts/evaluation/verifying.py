@@ -4,7 +4,8 @@ import tempfile
 
 from bos.core import LONGEST_SECRET, BosError, Services
 from bos.exts.evaluation.contract import Attempt, Score
-from bos.exts.shell.contract import environment, run_process
+from bos.exts.evaluation.isolation import app_in
+from bos.exts.shell.contract import confined_like_bash, environment, run_process
 
 _KEPT_CHARACTERS = 4000
 
@@ -15,6 +16,8 @@ async def verify(services: Services, attempt: Attempt, command: str, timeout: fl
     if not (copy := attempt.copy):
         raise BosError("The Command scorer needs a copy of the workspace, and this run has none.")
     await copy.ready(for_commands=True)
+    async with app_in(copy, services) as app:  # what the command runs was written by a model
+        argv = await confined_like_bash(app.services, ["bash", "-c", "--", copy.relocate(command)])
     env = {name: copy.relocate(value) for name, value in environment(services).items()}
     output = bytearray()
 
@@ -25,7 +28,6 @@ async def verify(services: Services, attempt: Attempt, command: str, timeout: fl
     with tempfile.TemporaryFile() as answer:
         answer.write(attempt.outcome.answer.encode())
         answer.seek(0)
-        argv = ["bash", "-c", "--", copy.relocate(command)]
         code, _ = await run_process(argv, copy.workspace, env, timeout, receive, answer.fileno())
     end = services.secrets.redact(output.decode(errors="replace"))[-_KEPT_CHARACTERS:].strip()
     status = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"

@@ -11,11 +11,11 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
-from bos.core import StoreError, TurnContext, store_errors, write_atomically
+from bos.core import ConfigError, StoreError, TurnContext, store_errors, write_atomically
 from bos.exts.tools.path_policy import is_within
 from bos.exts.tools.versions import ABSENT, version_at, version_of
 
@@ -33,6 +33,21 @@ class _Entry(TypedDict):
     """The versions before and after the last write, since a crash can leave either."""
     disturbed: bool
     """Whether something else changed the file between two writes of the turn."""
+    restores_mode: NotRequired[bool]
+
+
+class Replacement(NamedTuple):
+    """One file's part in a change to several. None stands for no file."""
+
+    real: str
+    old: bytes | None
+    new: bytes | None
+    mode: int | None = None
+    """None keeps the file's own."""
+
+
+class ConflictError(ConfigError):
+    """A file is not what a change was worked out from."""
 
 
 class _Manifest(TypedDict):
@@ -61,12 +76,8 @@ class Checkpoints:
     @contextlib.contextmanager
     def changing(self, turn: TurnContext, real: str, old: bytes | None, new: bytes) -> Iterator[None]:
         """Record the write that the block makes, and take that back if it fails. It needs the lock."""
-        suffix = f"-{_tag(turn.chat_id)}-{turn.turn_id}"
         with store_errors("save a checkpoint in", self.folder):
-            if not (folder := next(self.folder.glob(f"*{suffix}"), None)):
-                self._prune()
-                folder = self.folder / f"{time.time_ns():020}{suffix}"
-                folder.mkdir(mode=0o700)
+            folder = self._folder_of(turn.chat_id, turn.turn_id)
             earlier = _load(folder) or _Manifest(
                 chat_id=turn.chat_id, workspace=os.path.realpath(turn.services.workspace), files={}
             )
@@ -82,6 +93,38 @@ class Checkpoints:
                 _remove_empty(entry["new_folders"])
             raise
 
+    def replace(self, chat_id: str, turn_id: str, workspace: Path, files: Sequence[Replacement]) -> None:
+        """Change all the files or none, as a new turn's. One that already has its new content is no conflict."""
+        with self.lock():
+            versions = {each.real: version_at(each.real) for each in files}
+            if stale := [f.real for f in files if versions[f.real] not in (version_of(f.old), version_of(f.new))]:
+                names = ", ".join(os.path.relpath(each, workspace) for each in stale[:20])
+                raise ConflictError(f"Nothing was applied, because something else has since changed {names}.")
+            entries: dict[str, _Entry] = {}
+            with store_errors("save a checkpoint in", self.folder):
+                folder = self._folder_of(chat_id, turn_id)
+                for real, old, new, mode in files:
+                    entry = entries[real] = _first_entry(
+                        folder, real, old if versions[real] == version_of(old) else new
+                    )
+                    entry["expected"] = [version_of(new)]
+                    entry["restores_mode"] = mode is not None or new is None
+                manifest = _Manifest(chat_id=chat_id, workspace=os.path.realpath(workspace), files=entries)
+                _save(folder, manifest)
+            try:
+                for each in files:
+                    _put(each)
+            except StoreError as error:
+                _undo(folder, manifest, force=True)
+                raise StoreError(f"Nothing was applied. {error}") from None
+
+    def take_back(self, chat_id: str, turn_id: str) -> None:
+        """Undo this turn's changes, if it has any."""
+        with self.lock():
+            for folder, manifest in self._changes(chat_id):
+                if folder.name.endswith(f"-{turn_id}"):
+                    _undo(folder, manifest, force=False)
+
     def latest_chat(self, workspace: Path) -> str | None:
         """A preset's checkpoints are those of every folder that it ran in, so `workspace` picks among them."""
         real = os.path.realpath(workspace)
@@ -91,24 +134,7 @@ class Checkpoints:
         """What was done to each file of the chat's latest checkpoint. An undo that was cut short can be run again."""
         with self.lock():
             for folder, manifest in self._changes(chat_id):
-                files = manifest["files"]
-                current = {real: version_at(real) for real in files}
-                pending = {real: entry for real, entry in files.items() if current[real] != entry["original"]}
-                changed = [
-                    real
-                    for real, entry in pending.items()
-                    if entry["disturbed"] or current[real] not in entry["expected"]
-                ]
-                if changed and not force:
-                    raise StoreError(
-                        f"Nothing was undone, because something else has since changed {', '.join(changed)}. "
-                        "To lose those changes too, add --force."
-                    )
-                originals = {real: _original(folder, real, entry) for real, entry in pending.items()}
-                done = {real: _restore(real, originals[real], entry["mode"]) for real, entry in pending.items()}
-                _remove_empty([each for entry in files.values() for each in entry["new_folders"]])
-                _discard(folder)
-                return {real: done.get(real, "unchanged") for real in files}
+                return _undo(folder, manifest, force)
         return {}
 
     def forget(self, chat_id: str) -> None:
@@ -116,6 +142,14 @@ class Checkpoints:
             with self.lock():
                 for folder in self._turns(chat_id):
                     _discard(folder)
+
+    def _folder_of(self, chat_id: str, turn_id: str) -> Path:
+        suffix = f"-{_tag(chat_id)}-{turn_id}"
+        if not (folder := next(self.folder.glob(f"*{suffix}"), None)):
+            self._prune()
+            folder = self.folder / f"{time.time_ns():020}{suffix}"
+            folder.mkdir(mode=0o700)
+        return folder
 
     def _turns(self, chat_id: str | None = None) -> list[Path]:
         """Newest first."""
@@ -130,6 +164,46 @@ class Checkpoints:
             room -= sum(file.stat().st_size for file in folder.iterdir())
             if room < 0 or count >= _KEPT_TURNS or folder.stat().st_mtime < oldest:
                 _discard(folder)
+
+
+def _undo(folder: Path, manifest: _Manifest, force: bool) -> dict[str, str]:
+    files = manifest["files"]
+    current = {real: version_at(real) for real in files}
+    pending = {
+        real: entry
+        for real, entry in files.items()
+        if current[real] != entry["original"] or _has_other_mode(real, entry)
+    }
+    changed = [
+        real
+        for real, entry in pending.items()
+        if entry["disturbed"] or current[real] not in (entry["original"], *entry["expected"])
+    ]
+    if changed and not force:
+        raise StoreError(
+            f"Nothing was undone, because something else has since changed {', '.join(changed)}. "
+            "To lose those changes too, add --force."
+        )
+    originals = {real: _original(folder, real, entry) for real, entry in pending.items()}
+    done = {real: _restore(real, originals[real], entry) for real, entry in pending.items()}
+    _remove_empty([each for entry in files.values() for each in entry["new_folders"]])
+    _discard(folder)
+    return {real: done.get(real, "unchanged") for real in files}
+
+
+def _has_other_mode(real: str, entry: _Entry) -> bool:
+    is_watched = entry.get("restores_mode", False) and os.path.isfile(real)
+    return is_watched and stat.S_IMODE(os.stat(real).st_mode) != entry["mode"]
+
+
+def _put(file: Replacement) -> None:
+    with store_errors("write", file.real):
+        if file.new is None:
+            Path(file.real).unlink(missing_ok=True)
+            return
+        write_atomically(file.real, file.new)
+        if file.mode is not None:
+            os.chmod(file.real, file.mode)
 
 
 def _tag(chat_id: str) -> str:
@@ -196,12 +270,14 @@ def _original(folder: Path, real: str, entry: _Entry) -> bytes | None:
     raise _damaged(folder)
 
 
-def _restore(real: str, content: bytes | None, mode: int) -> str:
+def _restore(real: str, content: bytes | None, entry: _Entry) -> str:
     with store_errors("restore", real):
         if content is None:
             os.unlink(real)
             return "removed"
-        write_atomically(real, content, mode=mode)
+        write_atomically(real, content, mode=entry["mode"])
+        if entry.get("restores_mode"):
+            os.chmod(real, entry["mode"])
         return "restored"
 
 

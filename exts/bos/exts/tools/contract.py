@@ -2,16 +2,22 @@
 
 from bos.core import ToolContext
 from bos.exts.tools.access import policy_for
+from bos.exts.tools.checkpoints import Checkpoints, ConflictError, Replacement
 from bos.exts.tools.globs import matcher
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
+from bos.exts.tools.protection import is_protected
 from bos.exts.tools.seen import seen_version
 from bos.exts.tools.walking import DEFAULT_IGNORE
 
 __all__ = [
     "AUTHORED_FOLDERS",
     "DEFAULT_IGNORE",
+    "Checkpoints",
+    "ConflictError",
     "PathPolicy",
+    "Replacement",
     "has_outdated_copy",
+    "is_protected",
     "is_within",
     "matcher",
     "policy_for",

@@ -89,6 +89,10 @@ class ChatApp(App[None]):
     def _warn(self, text: str) -> None:
         self.notify(plain(text).plain, severity="warning", markup=False)
 
+    @property
+    def text_width(self) -> int:
+        return self.transcript.size.width - 1  # a scrollbar may appear
+
     def say(self, text: str, kind: str = "note") -> None:
         self.transcript.mount(Line(text, kind))
         self.transcript.anchor()
@@ -115,14 +119,19 @@ class ChatApp(App[None]):
     async def ask(self, title: str, text: str = "") -> str | None:
         return await self.push_screen_wait(Question(title, text))
 
-    async def request(self, method: str, path: str, body: Any = None) -> Any:
-        return await self.client.request(method, path, body)
+    async def request(self, method: str, path: str, body: Any = None, *, timeout: float | None = 60) -> Any:
+        return await self.client.request(method, path, body, timeout=timeout)
 
     def open_chat(self, chat_id: str) -> None:
         self.chat_id = chat_id
         self.online.clear()
         self.workers.cancel_group(self, "totals")
         self._start(self._follow, "chat")
+
+    async def reload(self) -> None:
+        self.open_chat(self.chat_id)
+        with contextlib.suppress(TimeoutError):  # the status line tells of the break
+            await asyncio.wait_for(self.online.wait(), _CONNECT_SECONDS)
 
     def toggle_plan(self) -> None:
         if self._panel.has_class("filled"):

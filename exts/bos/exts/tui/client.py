@@ -44,11 +44,11 @@ class Client:
     def _headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self._address.key}"}
 
-    async def request(self, method: str, path: str, body: Any = None) -> Any:
-        return await run_in_thread(self._request, method, path, body)
+    async def request(self, method: str, path: str, body: Any = None, *, timeout: float | None = 60) -> Any:
+        return await run_in_thread(self._request, method, path, body, timeout)
 
-    def _request(self, method: str, path: str, body: Any) -> Any:
-        with contextlib.closing(HTTPConnection(urlsplit(self._address.url).netloc, timeout=60)) as connection:
+    def _request(self, method: str, path: str, body: Any, timeout: float | None) -> Any:
+        with contextlib.closing(HTTPConnection(urlsplit(self._address.url).netloc, timeout=timeout)) as connection:
             try:
                 content = None if body is None else json.dumps(body)
                 connection.request(method, path, content, {**self._headers, "Content-Type": "application/json"})

@@ -10,6 +10,10 @@ from bos.exts.tui.options import Mode
 class Tui(Protocol):
     chat_id: str
 
+    @property
+    def text_width(self) -> int:
+        """The columns that `say` has."""
+
     def say(self, text: str) -> None:
         """Show plain text. It does not join the chat."""
 
@@ -22,10 +26,13 @@ class Tui(Protocol):
     async def ask(self, title: str, text: str = "") -> str | None:
         """Have a line edited. Returns it, or None."""
 
-    async def request(self, method: str, path: str, body: Any = None) -> Any:
-        """Call the gateway's HTTP API."""
+    async def request(self, method: str, path: str, body: Any = None, *, timeout: float | None = 60) -> Any:
+        """Call the gateway's HTTP API. `timeout` is in seconds; None for no limit."""
 
     def open_chat(self, chat_id: str) -> None: ...
+
+    async def reload(self) -> None:
+        """Show the chat as it is stored now, without what `say` showed."""
 
 
 pep_tui_command = ExtensionPoint(

@@ -9,7 +9,7 @@ One snapshot serves any number of copies. A copy is removed when its block ends,
 
 from bos.exts.evaluation.isolation.changes import FileChange
 from bos.exts.evaluation.isolation.copies import Copy, copy_of
-from bos.exts.evaluation.isolation.running import ISOLATED, Outcome, Trial, consult, run_isolated
+from bos.exts.evaluation.isolation.running import ISOLATED, Outcome, Trial, app_in, consult, run_isolated
 from bos.exts.evaluation.isolation.snapshots import Snapshot, snapshot_of
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Outcome",
     "Snapshot",
     "Trial",
+    "app_in",
     "consult",
     "copy_of",
     "run_isolated",

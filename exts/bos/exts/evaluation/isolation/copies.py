@@ -12,7 +12,7 @@ from pathlib import Path
 from bos.core import BosError, run_in_thread, store_errors
 from bos.exts.evaluation.isolation.changes import MAX_CHANGED_BYTES, FileChange, Version
 from bos.exts.evaluation.isolation.dependencies import DEPENDENCIES, copy_dependencies
-from bos.exts.evaluation.isolation.listing import is_own, unignored
+from bos.exts.evaluation.isolation.listing import unignored
 from bos.exts.evaluation.isolation.scratch import scratch_folder
 from bos.exts.evaluation.isolation.snapshots import Snapshot
 
@@ -106,8 +106,8 @@ class Copy:
     def _compare(self) -> list[FileChange]:
         root, changes, room = str(self.workspace), [], MAX_BYTES_OF_CHANGES
         found = {*unignored(self.workspace, in_repository=bool(self.snapshot.repository)), *self.written}
-        brought = set(self._dependencies)
-        added = (name for name in found if not is_own(name) and brought.isdisjoint(name.split("/")))
+        left_out = {".git", *self._dependencies}
+        added = (name for name in found if left_out.isdisjoint(name.split("/")))
         for name in sorted({*self.snapshot.entries, *added}):
             try:
                 status = os.lstat(path := f"{root}/{name}")

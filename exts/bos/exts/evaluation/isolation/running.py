@@ -1,5 +1,6 @@
 """One turn, in an app of its own whose workspace is a copy and whose state is thrown away."""
 
+import asyncio
 import contextlib
 import logging
 import os
@@ -66,6 +67,8 @@ class Trial:
     """For the real run ledger, as is `surface`. No real chat is read or written."""
     surface: str = "evaluation"
     on_event: Callable[[TurnEvent], object] | None = None
+    timeout: float | None = None
+    """Seconds for the turn."""
 
 
 @dataclass
@@ -120,7 +123,7 @@ async def consult(services: Services, model: str | None, instruction: str, promp
 async def _run(real: Services, copy: Copy, trial: Trial, outcome: Outcome) -> None:
     copy.start(map(os.path.normpath, real.sections.get("options.context_paths", ())))
     containment = Containment(real, copy, trial.approve, trial.model or trial.agent or "Trial")
-    async with _app_in(copy, real, containment.approve) as app:
+    async with app_in(copy, real, containment.approve) as app:
         overrides = {**({"model": trial.model, "fallback_models": []} if trial.model else {}), **trial.agent_cfg}
         root = _RootTurn(trial.system_prefix, outcome)
         app.services.interceptors += [root, *filter(None, [trial.interceptor]), containment]
@@ -132,9 +135,11 @@ async def _run(real: Services, copy: Copy, trial: Trial, outcome: Outcome) -> No
         outcome.model = app.services.llm.resolve_model(spec.model)
         started = time.monotonic()
         try:
-            async with _in_ledger(real, spec, trial, outcome) as finish:
+            async with _in_ledger(real, spec, trial, outcome) as finish, asyncio.timeout(trial.timeout):
                 result = await agent.run(trial.chat_id, trial.prompt, on_event=trial.on_event, metadata=_marks(trial))
                 finish(result)
+        except TimeoutError:
+            raise BosError(f"The turn was stopped after {trial.timeout:g} s.") from None
         finally:
             outcome.latency = time.monotonic() - started
             outcome.records = (await store.read(trial.chat_id))[len(trial.records) :]
@@ -146,7 +151,9 @@ def _marks(trial: Trial) -> dict[str, Any]:
 
 
 @contextlib.asynccontextmanager
-async def _app_in(copy: Copy, real: Services, approve: Approver) -> AsyncIterator[BosApp]:
+async def app_in(copy: Copy, real: Services, approve: Approver | None = None) -> AsyncIterator[BosApp]:
+    """An app like the real one, whose workspace is the copy, and whose state goes away with it."""
+
     def is_news(record: logging.LogRecord) -> bool:
         return record.getMessage() not in told
 

@@ -1,0 +1,1 @@
+"""The arena: several models take one prompt, and you keep the best result."""

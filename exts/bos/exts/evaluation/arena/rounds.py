@@ -1,0 +1,99 @@
+"""What a round is. It is plain JSON, the same in the store and on every surface."""
+
+from typing import Literal, TypedDict
+
+from bos.core import ConfigError, Request, Usage, did_you_mean
+from bos.exts.tools.contract import ConflictError
+
+VERSION = 1
+
+
+class UnknownRound(ConfigError):
+    pass
+
+
+class StoredVersion(TypedDict):
+    mode: int
+    digest: str | None
+    """None if the content was too large to keep."""
+
+
+class Change(TypedDict):
+    path: str
+    status: Literal["added", "changed", "removed"]
+    old: StoredVersion | None
+    new: StoredVersion | None
+    binary: bool
+    protected: bool
+    problem: str | None
+    """Why it cannot be applied."""
+    diff: str
+
+
+class Verdict(TypedDict):
+    scorer: str
+    summary: str
+    value: float | None
+    passed: bool | None
+    detail: str
+    unit: str
+    judged_by: str | None
+
+
+class Candidate(TypedDict):
+    id: str
+    kind: Literal["run", "merge", "stitch"]
+    model: str
+    answer: str
+    error: str | None
+    finish_reason: str
+    passed: bool
+    """It finished its answer, and no scorer failed it."""
+    verdicts: list[Verdict]
+    usage: Usage
+    cost: float | None
+    latency: float
+    refused_calls: list[str]
+    changes: list[Change]
+
+
+class Round(TypedDict):
+    version: int
+    id: str
+    created_at: str
+    status: Literal["running", "interrupted", "open", "accepted", "dismissed"]
+    workspace: str
+    chat_id: str
+    agent: str
+    prompt: str
+    models: list[str]
+    verify: str | None
+    candidates: list[Candidate]
+    accepted: str | None
+    auto_select: str | None
+    """What the policy did, in words."""
+    uncharged: list[Request]
+    """What was spent before the chat existed."""
+
+
+def candidate_of(round_: Round, name: str) -> Candidate:
+    """By its number, or by its model if only one has that."""
+    candidates = round_["candidates"]
+    found = [each for each in candidates if name == each["id"]] or [e for e in candidates if name == e["model"]]
+    if len(found) != 1:
+        choices = ", ".join(f"{each['id']} ({each['model']})" for each in candidates) or "none"
+        raise ConfigError(f"{name!r} is not one candidate of round {round_['id']}. Give a number: it has {choices}.")
+    return found[0]
+
+
+def change_of(candidate: Candidate, path: str) -> Change:
+    changes = {each["path"]: each for each in candidate["changes"]}
+    if not (change := changes.get(path.removeprefix("./"))):
+        raise ConfigError(f"Candidate {candidate['id']} did not change {path!r}.{did_you_mean(path, changes)}")
+    return change
+
+
+def require_open(round_: Round) -> None:
+    if round_["status"] != "open":
+        advice = "Wait for it to end." if round_["status"] == "running" else "Start another."
+        raise ConflictError(f"Round {round_['id']} is {round_['status']}. {advice}")

@@ -1,0 +1,149 @@
+"""Runs a round: every candidate at once, each in its own copy."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from bos.core import (
+    SUBCHAT,
+    ApprovalRequest,
+    Approver,
+    BosError,
+    ConfigError,
+    Decision,
+    Request,
+    Services,
+    clean_text,
+    run_in_thread,
+)
+from bos.exts.evaluation.arena.candidates import add, as_candidate, charge
+from bos.exts.evaluation.arena.options import SECTION, options_of, require_enabled
+from bos.exts.evaluation.arena.rounds import VERSION, Candidate, Round
+from bos.exts.evaluation.arena.selecting import auto_select
+from bos.exts.evaluation.arena.store import Rounds
+from bos.exts.evaluation.contract import Attempt, Score, pep_scorer, score
+from bos.exts.evaluation.isolation import Outcome, Snapshot, Trial, copy_of, run_isolated, snapshot_of
+from bos.sdk import new_chat_id
+
+MAX_CANDIDATES = 8
+SURFACE = "arena"
+_MAX_CHAT_ID = 512
+_WATCH_SECONDS = 0.25
+
+
+async def run_round(
+    services: Services,
+    prompt: str,
+    models: Sequence[str] = (),
+    *,
+    verify: str | None = None,
+    judge: str | None = None,
+    chat_id: str | None = None,
+    agent: str | None = None,
+    approve: Approver | None = None,
+    report: Callable[[str], None] = lambda line: None,
+) -> Round:
+    """The chat may be new. It is given the prompt only when a candidate is accepted."""
+    options, rounds = options_of(services), Rounds(services)
+    prompt, models, verify = clean_text(prompt), list(models or options["models"]), verify or options["verify"]
+    chat_id = new_chat_id() if chat_id is None else clean_text(chat_id)
+    scorers: dict[str, dict[str, Any]] = {"Command": {"command": verify}} if verify else {}
+    scorers |= {name: {} for name in options["scorers"] if name not in scorers}
+    scorers |= {"Judge": {"model": judge}} if judge else {}
+    _check(services, prompt, models, chat_id, scorers)
+    round_ = Round(
+        version=VERSION,
+        id=os.urandom(4).hex(),
+        created_at=datetime.now(UTC).isoformat(),
+        status="running",
+        workspace=str(services.workspace),
+        chat_id=chat_id,
+        agent=services.agents.agent(agent).name,
+        prompt=services.secrets.redact(prompt),
+        models=models,
+        verify=services.secrets.redact(verify) or None,
+        candidates=[],
+        accepted=None,
+        auto_select=None,
+        uncharged=[],
+    )
+    records = await services.chat_store.read(chat_id)
+    trial = Trial(prompt, agent=agent, records=records, chat_id=chat_id, surface=SURFACE, timeout=options["timeout"])
+    async with snapshot_of(services) as snapshot:
+        with rounds.running(round_):
+            report(f"Round {round_['id']}: {', '.join(models)}")
+            contest = _Contest(services, round_["id"], snapshot, trial, scorers, approve, asyncio.Lock(), report, [])
+            candidates = await contest.run(models)
+            async with rounds.changing(round_["id"]) as round_:
+                for candidate in candidates:
+                    add(round_, candidate)
+                round_["status"] = "open" if round_["status"] == "running" else round_["status"]
+                await charge(services, round_, contest.requests)
+    return await auto_select(services, round_)
+
+
+def _check(services: Services, prompt: str, models: Sequence[str], chat_id: str, scorers: Mapping[str, Any]) -> None:
+    require_enabled(services)
+    if not prompt.strip():
+        raise ConfigError("The prompt is empty. Give one.")
+    if not 0 < len(models) <= MAX_CANDIDATES or not all(each.strip() for each in models):
+        raise ConfigError(f"Name 1 to {MAX_CANDIDATES} models, each with --model, or as `models` in [{SECTION}].")
+    if not 0 < len(chat_id) <= _MAX_CHAT_ID or SUBCHAT in chat_id:
+        raise ConfigError(f"A chat's id has 1 to {_MAX_CHAT_ID} characters, and no {SUBCHAT!r}. Choose another.")
+    for name in scorers:  # before anything is spent
+        services.registry.bind(services.registry.get(pep_scorer.name, name))
+
+
+@dataclass
+class _Contest:
+    services: Services
+    round_id: str
+    snapshot: Snapshot
+    trial: Trial
+    scorers: Mapping[str, Mapping[str, Any]]
+    approve: Approver | None
+    one_question: asyncio.Lock
+    report: Callable[[str], None]
+    requests: list[Request]
+
+    async def run(self, models: Sequence[str]) -> list[Candidate]:
+        """Those that finished: all, unless the round is dismissed first, by any process."""
+        tasks = [asyncio.create_task(self._enter(model)) for model in models]
+        try:
+            while (await asyncio.wait(tasks, timeout=_WATCH_SECONDS))[1]:
+                if Rounds(self.services).get(self.round_id)["status"] != "running":
+                    break
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        return [task.result() for task in tasks if not task.cancelled()]
+
+    async def _enter(self, model: str) -> Candidate:
+        services, refused = self.services, list[str]()
+
+        async def approve(request: ApprovalRequest) -> Decision | bool | None:
+            async with self.one_question:
+                decision = await self.approve(request) if self.approve else None
+            if decision in (None, False, "deny"):
+                refused.append(request.call.name)
+            return decision
+
+        outcome, scores = Outcome(model), dict[str, Score]()
+        try:
+            async with copy_of(self.snapshot, options_of(services)["copy_ignored"]) as copy:
+                outcome = await run_isolated(services, copy, replace(self.trial, model=model, approve=approve))
+                self.requests += outcome.requests
+                attempt = Attempt(str(self.trial.prompt), outcome, copy)
+                for name, settings in () if outcome.error else self.scorers.items():
+                    scores[name] = await score(services, name, attempt, **settings)
+        except (BosError, OSError) as error:
+            outcome.error = str(error)
+        candidate = await run_in_thread(as_candidate, services, self.round_id, "run", outcome, scores)
+        candidate["refused_calls"] = refused
+        if not self.one_question.locked():  # the line could be taken for part of the question
+            self.report(f"{model} {'failed' if outcome.error else 'finished'} after {outcome.latency:.1f} s")
+        return candidate

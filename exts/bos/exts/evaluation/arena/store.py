@@ -1,0 +1,157 @@
+"""Rounds on disk: a folder for each, with `round.json` and the changed files' contents, named by their digests."""
+
+import asyncio
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from bos.core import Services, StoreError, did_you_mean, store_errors, write_atomically
+from bos.exts.evaluation.arena.options import options_of
+from bos.exts.evaluation.arena.rounds import VERSION, Round, UnknownRound
+
+LAST = "last"
+_KEPT_ROUNDS = 200
+_FILE = "round.json"
+_RUNNING = "running"
+
+
+class Rounds:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._folder = services.bos_dir / "arena" / "rounds"
+
+    def all(self) -> Iterator[Round]:
+        """Newest first. One that cannot be read is reported and passed over."""
+        for folder in self._folders():
+            try:
+                yield self._read(folder)
+            except StoreError as error:
+                self._services.registry.warn(str(error), fault=False)
+
+    def here(self) -> Iterator[Round]:
+        """A preset keeps the rounds of every folder that it ran in."""
+        return (each for each in self.all() if self._is_here(each))
+
+    def get(self, round_id: str) -> Round:
+        if round_id == LAST:
+            if newest := next(self.here(), None):
+                return newest
+            raise UnknownRound("There are no rounds yet. Start one with: boscli arena run")
+        return self._read(self._folder_of(round_id))
+
+    def _is_here(self, round_: Round) -> bool:
+        workspace = self._services.workspace
+        return self._folder.is_relative_to(workspace) or round_["workspace"] == str(workspace)
+
+    def require_here(self, round_: Round) -> None:
+        if not self._is_here(round_):
+            raise UnknownRound(f"Round {round_['id']} ran in {round_['workspace']}. Go there to accept it.")
+
+    @contextlib.contextmanager
+    def running(self, round_: Round) -> Iterator[None]:
+        """Store a new round. It counts as interrupted if it is still running when the block or the process ends."""
+        folder = self._folder / f"{time.time_ns():020}-{round_['id']}"
+        with store_errors("write", folder):
+            self._prune()
+            folder.mkdir(mode=0o700, parents=True)
+            mark = open(folder / _RUNNING, "wb")  # noqa: SIM115
+        with mark:
+            fcntl.flock(mark, fcntl.LOCK_EX)
+            self._write(folder, round_)
+            yield
+
+    @contextlib.asynccontextmanager
+    async def changing(self, round_id: str) -> AsyncIterator[Round]:
+        """The round, to change in place. It is saved if the block succeeds, and other processes wait."""
+        folder = self._folder_of(self.get(round_id)["id"])
+        with store_errors("read", folder):
+            lock = os.open(folder, os.O_RDONLY)
+        try:
+            while not _locked(lock):
+                await asyncio.sleep(0.02)
+            yield (round_ := self._read(folder))
+            self._write(folder, round_)
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            os.close(lock)
+
+    def keep(self, round_id: str, content: bytes) -> str:
+        digest = hashlib.sha256(content).hexdigest()
+        with store_errors("write", folder := self._folder_of(round_id)):
+            write_atomically(folder / digest, content, mode=0o600, durable=False)
+        return digest
+
+    def content(self, round_id: str, digest: str) -> bytes:
+        folder = self._folder_of(round_id)
+        with contextlib.suppress(OSError):
+            if hashlib.sha256(content := (folder / digest).read_bytes()).hexdigest() == digest:
+                return content
+        raise _damaged(folder)
+
+    def forget_chat(self, chat_id: str) -> None:
+        for round_ in list(self.all()):
+            if round_["chat_id"] == chat_id:
+                shutil.rmtree(self._folder_of(round_["id"]), ignore_errors=True)
+
+    def _folders(self) -> list[Path]:
+        return sorted((file.parent for file in self._folder.glob(f"*-*/{_FILE}")), reverse=True)
+
+    def _folder_of(self, round_id: str) -> Path:
+        names = os.listdir(self._folder) if self._folder.is_dir() else []
+        ids = {name.partition("-")[2]: name for name in names if "-" in name}
+        if round_id not in ids:
+            hint = did_you_mean(round_id, ids, list_choices=False) or " List them with: boscli arena list"
+            raise UnknownRound(f"There is no round {round_id!r}.{hint}")
+        return self._folder / ids[round_id]
+
+    def _read(self, folder: Path) -> Round:
+        with store_errors("read", folder):
+            is_running = _is_running(folder)  # first: a round is saved before its mark is let go
+            try:
+                round_: Round = json.loads((folder / _FILE).read_bytes())
+                version = round_["version"]
+            except (ValueError, TypeError, KeyError):
+                raise _damaged(folder) from None
+        if version != VERSION:
+            raise StoreError(f"The round in {folder} has format {version}, which this BOS cannot read. Upgrade it.")
+        if not round_.keys() >= Round.__required_keys__:
+            raise _damaged(folder)
+        if round_["status"] == "running" and not is_running:
+            round_["status"] = "interrupted"
+        return round_
+
+    def _write(self, folder: Path, round_: Round) -> None:
+        with store_errors("write", folder):
+            write_atomically(folder / _FILE, json.dumps(round_).encode(), mode=0o600)
+
+    def _prune(self) -> None:
+        oldest = f"{max(int((time.time() - options_of(self._services)['retention_days'] * 86400) * 1e9), 0):020}"
+        for count, folder in enumerate(self._folders(), 1):
+            if (count >= _KEPT_ROUNDS or folder.name < oldest) and not _is_running(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _locked(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _is_running(folder: Path) -> bool:
+    try:
+        with open(folder / _RUNNING, "rb") as mark:
+            return not _locked(mark.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _damaged(folder: Path) -> StoreError:
+    return StoreError(f"The round in {folder} is damaged. Remove that folder.")
