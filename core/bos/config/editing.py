@@ -1,10 +1,11 @@
-"""Changes one key of a config file, keeping its comments and line endings."""
+"""Changes keys of a config file, keeping its comments and line endings."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bos.config.layers import dotted, nested, user_config_file
 from bos.config.workspace import Workspace
@@ -38,18 +39,52 @@ def with_value(config: Mapping[str, Any], names: Sequence[str], value: Any) -> d
 
 def save_value(path: str | Path, names: Sequence[str], value: Any) -> None:
     """As `with_value`, in a file."""
+    file = Path(path)
+    with _editing(file, dotted(names)):
+        write_atomically(file, _edited(file, _text_of(file), names, value).encode(), mode=0o600)
+
+
+class FileEdit(NamedTuple):
+    """A config file's text, and what it would be after some changes."""
+
+    file: Path
+    old: str
+    new: str
+
+    @classmethod
+    def of(cls, file: Path, changes: Sequence[tuple[Sequence[str], Any]]) -> "FileEdit":
+        with _editing(file, ", ".join(dotted(names) for names, _ in changes)):
+            old = new = _text_of(file)
+            for names, value in changes:
+                new = _edited(file, new, names, value)
+        return cls(file, old, new)
+
+    def save(self) -> None:
+        with _editing(self.file, "it"):
+            if _text_of(self.file) != self.old:
+                raise BosError(f"{self.file} was edited meanwhile, so it is left as it is. Try again.")
+            write_atomically(self.file, self.new.encode(), mode=0o600)
+
+
+@contextmanager
+def _editing(file: Path, what: str) -> Iterator[None]:
     from filelock import FileLock
     from tomlkit.exceptions import TOMLKitError
 
-    file = Path(path)
     try:
         (locks := cache_folder()).mkdir(parents=True, exist_ok=True)
         with FileLock(locks / "config-edits.lock"):  # or one of two edits at once is lost
-            old = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
-            edit = _edited_json if file.suffix.lower() == ".json" else _edited_toml
-            write_atomically(file, edit(old, names, value).encode(), mode=0o600)
+            yield
     except (TOMLKitError, OSError, TypeError, ValueError) as error:
-        raise BosError(f"{file} is unchanged: {error}. Edit {dotted(names)} by hand.") from None
+        raise BosError(f"{file} is unchanged: {error}. Edit {what} by hand.") from None
+
+
+def _text_of(file: Path) -> str:
+    return file.read_bytes().decode("utf-8-sig") if file.exists() else ""
+
+
+def _edited(file: Path, text: str, names: Sequence[str], value: Any) -> str:
+    return (_edited_json if file.suffix.lower() == ".json" else _edited_toml)(text, names, value)
 
 
 def _edited_json(text: str, names: Sequence[str], value: Any) -> str:

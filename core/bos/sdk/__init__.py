@@ -13,12 +13,14 @@ from bos.sdk.chats import (
     require_chat,
     show_chat,
 )
-from bos.sdk.settings import Settings, change_setting
+from bos.sdk.settings import Proposal, SettingChange, Settings, change_setting, propose_settings
 
 __all__ = [
     "Agent",
     "AgentResult",
     "BosApp",
+    "Proposal",
+    "SettingChange",
     "Settings",
     "TurnEvent",
     "Workspace",
@@ -29,6 +31,7 @@ __all__ = [
     "find_chats",
     "list_chats",
     "new_chat_id",
+    "propose_settings",
     "require_chat",
     "show_chat",
 ]

@@ -4,9 +4,10 @@ import logging
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from bos.config.editing import layer_to_edit, save_value, with_layer, with_value
+from bos.config.editing import FileEdit, layer_to_edit, save_value, with_layer, with_value
 from bos.config.layers import dotted, nested, parse_key, parse_value
 from bos.config.workspace import Workspace
 from bos.core import REDACTED, ConfigError, did_you_mean
@@ -152,6 +153,69 @@ async def change_setting(
     if any(each.endswith("is required. Add it.") for each in refusals[0]):
         refusals[0].append(f"Set the whole table at once: boscli config set {dotted(names[:-1])} '{{a = 1, b = 2}}'")
     raise ConfigError(*refusals[0])
+
+
+class SettingChange(NamedTuple):
+    names: Sequence[str]
+    """The key, as in `["agents", "main", "model"]`."""
+    value: Any
+    """None removes it."""
+    file: str | None = None
+    """One of the workspace's `files`. By default, the one that `change_setting` would choose."""
+
+
+class Proposal(NamedTuple):
+    """Changes that make no new mistake, and are not yet saved."""
+
+    workspace: Workspace
+    """As it would be."""
+    changes: list[SettingChange]
+    """Each with its `file`."""
+    diff: str
+    """Unified, with secrets masked."""
+    edits: list[FileEdit]
+
+    def save(self) -> None:
+        """Refuses a file that has been edited since the proposal was made."""
+        for edit in self.edits:
+            edit.save()
+
+
+async def propose_settings(workspace: Workspace, changes: Sequence[SettingChange]) -> Proposal:
+    """Check several changes as one, so that they can be shown before they are saved."""
+    from difflib import unified_diff
+
+    result, placed = workspace, []
+    for change in changes:
+        named = (each for each in result.layers if each.file and str(each.file) == change.file)
+        if not (layer := next(named, None) if change.file else layer_to_edit(result, change.names)):
+            raise ConfigError(f"{change.file} is not part of this configuration. Run the command in its folder.")
+        result = with_layer(result, layer._replace(table=with_value(layer.table, change.names, change.value)))
+        placed.append(change._replace(file=str(layer.file)))
+    async with Settings.of(workspace) as before:
+        known = before.mistakes
+    async with Settings.of(result) as after:
+        if new := [each for each in after.mistakes if each not in known]:
+            raise ConfigError(*new)
+        secrets = after._app.services.secrets
+    edits = [
+        FileEdit.of(Path(file), [(each.names, each.value) for each in placed if each.file == file])
+        for file in dict.fromkeys(str(each.file) for each in placed)
+    ]
+    secrets.add_configured([layer.table for layer in workspace.layers], {})
+    lines = (
+        line
+        for file, old_text, new_text in edits
+        for line in unified_diff(
+            secrets.redact(secrets.redact_known(old_text)).splitlines(),
+            secrets.redact(secrets.redact_known(new_text)).splitlines(),
+            fromfile=str(file),
+            tofile=str(file),
+            n=2,
+            lineterm="",
+        )
+    )
+    return Proposal(result, placed, "\n".join(lines), edits)
 
 
 @contextmanager
