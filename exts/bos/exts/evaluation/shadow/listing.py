@@ -1,0 +1,51 @@
+"""Captures with their scorecards, for the command line and HTTP."""
+
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Any
+
+from bos.core import Services, run_in_thread
+from bos.exts.evaluation.shadow.formats import Capture, Scorecard, prompt_text
+from bos.exts.evaluation.shadow.storage import Store
+
+DEFAULT_LIMIT = 50
+_EXCERPT = 200
+
+
+async def each_capture(
+    services: Services, chat_id: str | None = None, limit: int | None = None
+) -> AsyncIterator[tuple[Capture, list[Scorecard]]]:
+    """Newest first, and one at a time, since each may be large."""
+    store = Store(services)
+    for name in (await run_in_thread(store.names, chat_id))[:limit]:
+        if capture := await run_in_thread(store.read, name):
+            yield capture, await store.scorecards(capture["id"])
+
+
+async def list_captures(
+    services: Services, session_id: str | None = None, limit: int = DEFAULT_LIMIT
+) -> list[dict[str, Any]]:
+    return [_row(capture, cards) async for capture, cards in each_capture(services, session_id, limit)]
+
+
+async def show_capture(services: Services, capture_id: str) -> tuple[Capture, list[Scorecard]]:
+    store = Store(services)
+    capture = await run_in_thread(lambda: store.require(store.name_of(capture_id)))
+    return capture, await store.scorecards(capture_id)
+
+
+def _row(capture: Capture, cards: list[Scorecard]) -> dict[str, Any]:
+    replays: dict[str, str] = dict.fromkeys(capture["variants"], "waiting")
+    return {
+        "id": capture["id"],
+        "session_id": capture["chat_id"],
+        "turn_id": capture["turn_id"],
+        "created_at": datetime.fromtimestamp(capture["started_at"], UTC).isoformat(),
+        "agent": capture["agent"],
+        "model": capture["model"],
+        "task_class": capture["task_class"],
+        "prompt": prompt_text(capture["prompt"])[:_EXCERPT],
+        "replayable": capture["replayable"],
+        "reason": capture["reason"],
+        "replays": replays | {card["variant"]["name"]: card["status"] for card in cards},
+    }
