@@ -13,6 +13,7 @@ import mcp_client_trials
 import mcp_server_trials
 import postgres_job_trials
 import postgres_trials
+import shadow_trials
 from awareness_trials import ask_in
 from contestants import BARE, BOS, PEERS, Contestant
 from dialogue import Load
@@ -166,6 +167,19 @@ WORKLOADS = {
             ),
             Target(("BOS, 100,000 chats",), "BOS, PostgreSQL", "wall ms", floor=1.2, at_most=True),
         ],
+    ),
+    "shadow": Workload(
+        "CPU per turn, with shadow evals capturing every turn and switched off",
+        [
+            Row(
+                BOS,
+                partial(shadow_trials.turn, load=Load(steps, chats=20, turns=3), capture=on),
+                f"{steps}-step, {how}",
+            )
+            for steps in (1, 3)
+            for how, on in (("captured", True), ("off", False))
+        ],
+        [Target((f"BOS, {n}-step, captured",), f"BOS, {n}-step, off", floor=1.1, at_most=True) for n in (1, 3)],
     ),
     "large": Workload(
         "Large inputs: one call each",

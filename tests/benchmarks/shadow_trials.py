@@ -1,0 +1,32 @@
+"""What capturing for shadow evals adds to a turn: the CPU of every thread, with the write and with retention."""
+
+import dataclasses
+import json
+import subprocess
+from pathlib import Path
+
+from arena import Failure
+from trials import DRIVERS, run_round
+
+ROUNDS = 8
+
+
+def turn(arena, contestant, *, load, capture):
+    """The median of a few short rounds, since the difference is smaller than the machine's slow spells."""
+    contestant = dataclasses.replace(contestant, env={**contestant.env, "CAPTURE": "on" if capture else "off"})
+    env = arena.new_home(contestant) | DRIVERS
+    with arena.process(["python", "-m", "drivers", "bos_shadow"], env, subprocess.PIPE) as driver:
+        run_round(arena, driver, load)
+        turns = load.chats * (load.untimed_turns + load.turns)
+        while True:
+            _require_captures(Path(env["BOS_HOME"]), turns * capture)
+            rounds = sorted((run_round(arena, driver, load) for _ in range(ROUNDS)), key=lambda each: each[0])
+            turns += ROUNDS * load.chats * (load.untimed_turns + load.turns)
+            seconds, _, manner = rounds[ROUNDS // 2]
+            yield {"ms": seconds * 1000 / (load.chats * load.turns), **manner}
+
+
+def _require_captures(home, count):
+    found = sum(json.loads(file.read_bytes())["replayable"] for file in home.glob("shadow/captures/*"))
+    if found != count:
+        raise Failure(f"{found} replayable captures, not {count}")
