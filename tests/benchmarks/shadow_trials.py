@@ -1,4 +1,4 @@
-"""What capturing for shadow evals adds to a turn: the CPU of every thread, with the write and with retention."""
+"""What capturing for shadow evals adds to a turn: the CPU of every thread, until the capture is on disk."""
 
 import dataclasses
 import json

@@ -171,12 +171,8 @@ WORKLOADS = {
     "shadow": Workload(
         "CPU per turn, with shadow evals capturing every turn and switched off",
         [
-            Row(
-                BOS,
-                partial(shadow_trials.turn, load=Load(steps, chats=20, turns=3), capture=on),
-                f"{steps}-step, {how}",
-            )
-            for steps in (1, 3)
+            Row(BOS, partial(shadow_trials.turn, load=load, capture=on), f"{load.steps}-step, {how}")
+            for load in (Load(chats=20, turns=3), Load(steps=3, chats=30))
             for how, on in (("captured", True), ("off", False))
         ],
         [Target((f"BOS, {n}-step, captured",), f"BOS, {n}-step, off", floor=1.1, at_most=True) for n in (1, 3)],
