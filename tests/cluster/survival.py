@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -48,12 +49,16 @@ class Model:
 
     def __init__(self):
         self.answered = set()
+        self.to_kill = {}
+        """Processes, by their key for the model. Each dies when it next brings the result of a call."""
 
     async def complete(self, request):
         messages = (await request.json())["messages"]
         at = max(at for at, each in enumerate(messages) if each["role"] == "user")
         name = messages[at]["content"].split()[-1]
         results = [each["content"] for each in messages[at:] if each["role"] == "tool"]
+        if results and (process := self.to_kill.pop(request.headers["authorization"].split()[-1], None)):
+            process.kill()
         await asyncio.sleep(0.02)
         if "paid" in results:
             self.answered.add(name)
@@ -77,7 +82,10 @@ class Model:
 @contextlib.contextmanager
 def gateway(folder):
     write(folder / ".bos/extensions/pay.py", TOOL)
-    env = os.environ | {"BOS_CONFIG": str(write(folder / ".bos/config.toml", CONFIG))}
+    env = os.environ | {
+        "BOS_CONFIG": str(write(folder / ".bos/config.toml", CONFIG)),
+        "OPENAI_API_KEY": f"key-of-{folder.name}",
+    }
     command = [BOSCLI, "gateway", "start", "--foreground"]
     with subprocess.Popen(command, env=env, cwd=folder, stdin=subprocess.DEVNULL) as process:
         try:
@@ -124,11 +132,10 @@ async def converse(session, urls, chat, retries):
             assert (last["type"], last["text"]) == ("turn_end", f"answer {name}")
 
 
-async def make_trouble(model, victim, postgres, payments):
+async def make_trouble(model, victim, postgres):
     await until(lambda: len(model.answered) > TOTAL * 0.25)
-    seen = len(payments.read_text())
-    await until(lambda: f" {victim.pid}\n" in payments.read_text()[seen:])  # so that it dies within a turn
-    victim.kill()
+    model.to_kill["key-of-node-0"] = victim
+    await until(lambda: victim.poll() == -signal.SIGKILL)
     await until(lambda: len(model.answered) > TOTAL * 0.55)
     await asyncio.to_thread(postgres.restart, 1)
     assert len(model.answered) < TOTAL
@@ -171,7 +178,6 @@ async def test_every_acknowledged_message_is_answered_once_and_in_order(tmp_path
         postgres = stack.enter_context(PostgresServer())
         monkeypatch.setenv("BOS_POSTGRES_DSN", postgres.new_database())
         monkeypatch.setenv("OPENAI_BASE_URL", await stack.enter_async_context(model.serving()))
-        monkeypatch.setenv("OPENAI_API_KEY", "unused")
         monkeypatch.setenv("BOS_GATEWAY_API_KEY", KEY)
         monkeypatch.setenv("PAYMENTS", str(payments))
         processes = [stack.enter_context(gateway(folder)) for folder in folders]  # together, on an empty database
@@ -182,7 +188,7 @@ async def test_every_acknowledged_message_is_answered_once_and_in_order(tmp_path
         await until(lambda: len(frames) == CHATS)
         started = time.monotonic()
         async with asyncio.TaskGroup() as group:
-            group.create_task(make_trouble(model, processes[0], postgres, payments))
+            group.create_task(make_trouble(model, processes[0], postgres))
             for chat in range(CHATS):
                 group.create_task(converse(session, urls, chat, retries))
         await until(lambda: len(model.answered) == TOTAL)
