@@ -16,6 +16,7 @@ from bos.gateway import hub
 from bos.sdk import BosApp, Workspace
 from support.apps import extension
 from support.commands import write
+from support.contests import enter, writes
 from support.gateways import MODEL, gateway
 from support.model_server import Reply, chunk, says
 
@@ -319,3 +320,20 @@ async def test_only_an_answers_last_paragraph_has_no_gap_below_it(server):
         streamed = user.app.query_one(Answer)
         user.app.open_chat("c")
         await user.until(lambda: not streamed.is_attached and gaps() == [1, 1, 0])
+
+
+async def test_an_arena_round_is_run_compared_and_accepted():
+    async with chatting() as user:
+        enter(
+            (await user.http.gateway.runtime()).app,
+            a=writes({"x": "left"}, "First."),
+            b=writes({"x": "right"}, "Second."),
+        )
+        await user.enters("/arena Write x")
+        await user.picks("The models to compare", "toy/a toy/b")
+        await user.picks("A command that checks", "")
+        await user.sees("+left", "+right", "Type /arena")
+        await user.enters("/arena")
+        await user.picks("Dismiss the round", "Accept 2")
+        await user.sees("Write x", "Second.", "Accepted 2: toy/b")
+    assert Path("x").read_text() == "right"

@@ -158,7 +158,7 @@ def _print(round_: Any, as_json: bool) -> None:
     from bos.exts.evaluation.arena.view import side_by_side
 
     print_text(side_by_side(round_, shutil.get_terminal_size((120, 24)).columns))
-    if round_["status"] == "open":
+    if round_["status"] == "open" and not all(each["error"] for each in round_["candidates"]):
         print_text(f"Next: boscli arena accept {round_['id']} NUMBER; or show, merge, stitch or dismiss.")
 
 

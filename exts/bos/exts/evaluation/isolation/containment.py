@@ -1,7 +1,10 @@
 """Decides, for each tool call of an isolated run, whether the copy contains its effects."""
 
+import contextlib
 import dataclasses
 import os
+import time
+from collections.abc import Iterator
 
 from bos.core import (
     ApprovalRequest,
@@ -39,6 +42,22 @@ class Containment:
         self._copy = copy
         self._approve = approve
         self._label = label
+        self._waiters = 0
+        self.waited = 0.0
+        """The seconds spent on the copy or on a person, which are not the model's doing."""
+
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[None]:
+        """Subagents may wait at the same time, and that counts once."""
+        if not self._waiters:
+            self._since = time.monotonic()
+        self._waiters += 1
+        try:
+            yield
+        finally:
+            self._waiters -= 1
+            if not self._waiters:
+                self.waited += time.monotonic() - self._since
 
     async def intercept(self, stage: Stage, context: TurnContext) -> None:
         call, tool = context.tool_call, context.tool
@@ -47,7 +66,8 @@ class Containment:
         if call.name in _CHANGING_STATE:
             context.deny("this run is a trial, which cannot change memories or schedules")
             return
-        await self._copy.ready(for_commands=call.name == "Bash")
+        with self._waiting():
+            await self._copy.ready(for_commands=call.name == "Bash")
         self._redirect(call, context.services)
         is_known = tool.metadata.get("read_only") or tool.metadata.get("requires_approval")
         try:
@@ -63,7 +83,8 @@ class Containment:
             return "once"
         if not self._approve:
             return None
-        return await self._approve(dataclasses.replace(request, reason=f"{self._label}: {request.reason}"))
+        with self._waiting():
+            return await self._approve(dataclasses.replace(request, reason=f"{self._label}: {request.reason}"))
 
     def _redirect(self, call: ToolCallRequest, services: Services) -> None:
         """A chat's earlier turns, or a link, may have shown the model the way to the real workspace."""

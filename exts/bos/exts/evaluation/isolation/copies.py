@@ -5,6 +5,7 @@ import contextlib
 import os
 import re
 import stat
+import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,12 @@ from bos.exts.evaluation.isolation.changes import MAX_CHANGED_BYTES, FileChange,
 from bos.exts.evaluation.isolation.dependencies import DEPENDENCIES, copy_dependencies
 from bos.exts.evaluation.isolation.listing import unignored
 from bos.exts.evaluation.isolation.scratch import scratch_folder
-from bos.exts.evaluation.isolation.snapshots import Snapshot
+from bos.exts.evaluation.isolation.snapshots import Entry, Snapshot
 
 MAX_CHANGES = 2000
 MAX_BYTES_OF_CHANGES = 64 * 2**20
+# Threads that each make many short system calls fight for the interpreter, and take twice as long as in turn.
+_in_turn = threading.Lock()
 
 
 class Copy:
@@ -67,8 +70,12 @@ class Copy:
         if not self._is_used:
             return []
         await self.ready()
-        with store_errors("read", self.workspace):
-            return await run_in_thread(self._compare)
+
+        def compare() -> list[FileChange]:
+            with _in_turn, store_errors("read", self.workspace):
+                return self._compare()
+
+        return await run_in_thread(compare)
 
     def _step(self, name: str, work: Callable[[], None]) -> asyncio.Task[None]:
         async def run() -> None:
@@ -80,7 +87,8 @@ class Copy:
         return self._steps[name]
 
     def _fill(self) -> None:
-        self._write([name for name in self.snapshot.entries if name not in self._stamps])
+        with _in_turn:
+            self._write([name for name in self.snapshot.entries if name not in self._stamps])
         if self.snapshot.repository and not self._is_over:
             self.snapshot.repository.create(self._top, self.snapshot.withheld)
 
@@ -97,18 +105,15 @@ class Copy:
             if stat.S_ISLNK(entry.mode):
                 os.symlink(self.snapshot.content(name), path)
             elif not is_folder:
-                with open(path, "xb") as file:
-                    file.write(self.snapshot.content(name))
-                os.chmod(path, entry.mode & 0o777)
-                os.utime(path, ns=(entry.modified_ns, entry.modified_ns))  # so that `make` sees what is out of date
+                _create(path, self.snapshot.content(name), entry)
             self._stamps[name] = _stamp(os.lstat(path))
 
     def _compare(self) -> list[FileChange]:
         root, changes, room = str(self.workspace), [], MAX_BYTES_OF_CHANGES
         found = {*unignored(self.workspace, in_repository=bool(self.snapshot.repository)), *self.written}
         left_out = {".git", *self._dependencies}
-        added = (name for name in found if left_out.isdisjoint(name.split("/")))
-        for name in sorted({*self.snapshot.entries, *added}):
+        added = (name for name in found - self.snapshot.entries.keys() if left_out.isdisjoint(name.split("/")))
+        for name in sorted([*self.snapshot.entries, *added]):
             try:
                 status = os.lstat(path := f"{root}/{name}")
             except (FileNotFoundError, NotADirectoryError):
@@ -134,6 +139,17 @@ class Copy:
     async def _stop(self) -> None:
         self._is_over = True
         await asyncio.gather(*self._steps.values(), return_exceptions=True)
+
+
+def _create(path: str, content: bytes, entry: Entry) -> None:
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        while content:
+            content = content[os.write(file, content) :]
+        os.chmod(file, entry.mode & 0o777)
+        os.utime(file, ns=(entry.modified_ns, entry.modified_ns))  # so that `make` sees what is out of date
+    finally:
+        os.close(file)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

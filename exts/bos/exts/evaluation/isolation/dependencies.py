@@ -17,12 +17,17 @@ _POINTERS = ("*.pth", "*.egg-link", "*/__editable__*.py", "*/bin/*", "*/.bin/*")
 _MAX_POINTER_BYTES = 65_536
 
 
+def _found(snapshot: Snapshot, names: Sequence[str]) -> list[str]:
+    folders = {"", *("".join(name.rpartition("/")[:2]) for name in snapshot.entries)}
+    paths = (folder + name for folder in folders for name in names)
+    return [path for path in paths if os.path.lexists(f"{snapshot.policy.workspace}/{path}")]
+
+
 def copy_dependencies(
     snapshot: Snapshot, names: Sequence[str], target: Path, relocate: Callable[[str], str], is_over: Callable[[], bool]
 ) -> None:
     """Whatever has one of `names`, in any folder of the snapshot. It blocks."""
-    folders = {"", *map(os.path.dirname, snapshot.entries)}
-    pending = [os.path.join(folder, name) for folder in folders for name in names if (target / folder).is_dir()]
+    pending = [name for name in _found(snapshot, names) if (target / name).parent.is_dir()]
     room = MAX_BYTES
     while pending and not is_over():
         name = pending.pop()

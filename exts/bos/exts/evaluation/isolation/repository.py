@@ -20,6 +20,7 @@ class Repository(NamedTuple):
     """From the top."""
     files: dict[str, bytes]
     """The new repository's, from the top."""
+    objects: Path
 
     @property
     def tracked_in_workspace(self) -> list[str]:
@@ -63,7 +64,7 @@ def repository_of(workspace: Path) -> Repository | None:
         }
         files = {f".git/{name}": os.fsencode(text) for name, text in written.items()}
         files |= {name: file.read_bytes() for name, file in copied.items() if file.is_file()}
-        return Repository(prefix, _git(top, "ls-files", "-z").split("\0")[:-1], files)
+        return Repository(prefix, _git(top, "ls-files", "-z").split("\0")[:-1], files, common / "objects")
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
 

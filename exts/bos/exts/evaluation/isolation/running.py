@@ -23,6 +23,7 @@ from bos.core import (
     TurnInterceptor,
     Usage,
     describe_exception,
+    merge_tables,
     total_usage,
 )
 from bos.exts.evaluation.isolation.changes import FileChange
@@ -81,7 +82,7 @@ class Outcome:
     """Redacted. A run that failed still has its spending and its changes."""
     finish_reason: str = ""
     latency: float = 0
-    """The turn's seconds."""
+    """The turn's seconds, less any wait for the copy or for a person."""
     cost: float | None = None
     """US dollars; None if a price is unknown."""
     requests: list[Request] = field(default_factory=list)
@@ -141,7 +142,7 @@ async def _run(real: Services, copy: Copy, trial: Trial, outcome: Outcome) -> No
         except TimeoutError:
             raise BosError(f"The turn was stopped after {trial.timeout:g} s.") from None
         finally:
-            outcome.latency = time.monotonic() - started
+            outcome.latency = time.monotonic() - started - containment.waited
             outcome.records = (await store.read(trial.chat_id))[len(trial.records) :]
         outcome.answer, outcome.finish_reason = real.secrets.redact(result.output), result.finish_reason
 
@@ -158,7 +159,8 @@ async def app_in(copy: Copy, real: Services, approve: Approver | None = None) ->
         return record.getMessage() not in told
 
     parent, logger, told = BosApp.of(real), logging.getLogger("bos"), set(real.registry.warnings)
-    workspace = parent.workspace.derive(copy.workspace, copy.state, overrides=_OVERRIDES, without=_LEFT_OUT)
+    overrides = merge_tables(_OVERRIDES, _showing_history(copy, real))
+    workspace = parent.workspace.derive(copy.workspace, copy.state, overrides=overrides, without=_LEFT_OUT)
     logger.addFilter(is_news)
     try:
         async with parent.derive(workspace, approve=approve) as app:
@@ -167,6 +169,18 @@ async def app_in(copy: Copy, real: Services, approve: Approver | None = None) ->
             yield app
     finally:
         logger.removeFilter(is_news)
+
+
+def _showing_history(copy: Copy, real: Services) -> dict[str, Any]:
+    """The copy's git reads the real repository's objects, which the sandbox hides if they are under /tmp."""
+    registry, repository = real.registry, copy.snapshot.repository
+    sandbox = registry.extensions("pep_sandbox").get(
+        registry.tables.get("ep_tool", {}).get("Bash", {}).get("sandbox", "")
+    )
+    if not (repository and sandbox and sandbox.name == "Bubblewrap"):
+        return {}
+    paths = [*registry.configured(sandbox).get("read_only", ()), repository.objects]
+    return {"exts": {"pep_sandbox": {sandbox.name: {"read_only": [*map(str, paths)]}}}}
 
 
 class _RootTurn:
