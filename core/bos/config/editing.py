@@ -57,6 +57,8 @@ class FileEdit(NamedTuple):
             old = new = _text_of(file)
             for names, value in changes:
                 new = _edited(file, new, names, value)
+        if old.endswith("\n") and new.strip():  # a removed last table leaves the blank line that was over it
+            new = new.rstrip("\r\n") + old[len(old.rstrip("\r\n")) :]
         return cls(file, old, new)
 
     def save(self) -> None:

@@ -4,12 +4,9 @@ import os
 
 from bos.core import ApprovalRequest, Rank, Stage, ToolCallRequest, ToolError, TurnContext
 from bos.exts.evaluation.shadow import stage as staging
-from bos.exts.evaluation.shadow.snapshots import READING_TOOL, SEARCHING_TOOLS, WRITING_TOOLS
-from bos.exts.evaluation.shadow.timing import DELEGATING_TOOL
+from bos.exts.evaluation.shadow.snapshots import READING_TOOL, SEARCHING_TOOLS, TOOLS_WITHIN_THE_CHAT, WRITING_TOOLS
 from bos.exts.tools.contract import is_within, policy_for
 
-# Named, because `read_only` also covers tools that send text away. A subagent's calls come here too.
-_WITHIN_THE_CHAT = (DELEGATING_TOOL, "LoadSkill", "SearchTools", "Tasks", "Plan")
 _NOT_THE_PROJECTS = {".bos", ".git"}
 _MAX_NOTED = 50
 
@@ -36,7 +33,7 @@ class Playback:
         if not (call and tool) or context.tool_result is not None:
             return
         is_contained = tool.origin.rank == Rank.BUILT_IN and (
-            call.name in _WITHIN_THE_CHAT or self._stays(context, call)
+            call.name in TOOLS_WITHIN_THE_CHAT or self._stays(context, call)
         )
         if not is_contained and not self._play(context, call):
             self.refused_calls.append(call.name)
@@ -79,12 +76,13 @@ class Playback:
             return False
         if is_search:
             lacking = [each for each in self._stage.lacking_under(place) if each not in self._written]
-            if lacking and not self._written and self._play(context, call):
-                return True
         elif call.name == "WriteFile":
             lacking = []
         else:
             lacking = [place] if place not in self._written and self._stage.lacks(place) else []
+        is_unaffected = not self._written if is_search else call.name == READING_TOOL
+        if lacking and is_unaffected and self._play(context, call):
+            return True
         if call.name in WRITING_TOOLS:
             self._written.add(place)
         self.note_missing(lacking)

@@ -13,13 +13,14 @@ from bos.exts.evaluation.shadow.options import options_of
 from bos.exts.evaluation.shadow.snapshots import (
     READING_TOOL,
     SEARCHING_TOOLS,
+    TOOLS_WITHIN_THE_CHAT,
     WRITING_TOOLS,
     Unsafe,
     place_of,
     text_at,
 )
 from bos.exts.evaluation.shadow.storage import SWEEP_SECONDS, Store, new_id
-from bos.exts.evaluation.shadow.timing import DELEGATING_TOOL, Stopwatch, innermost
+from bos.exts.evaluation.shadow.timing import Stopwatch, innermost
 from bos.exts.tools.contract import is_within, policy_for
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ _TASK_CLASSES = {
     "review": {READING_TOOL, *SEARCHING_TOOLS},
     "research": {"WebSearch", "WebFetch"},
 }
+_CHANGING_NO_FILE = {*SEARCHING_TOOLS, *TOOLS_WITHIN_THE_CHAT, *_TASK_CLASSES["research"]}
 _EVENTS = {"tool_start", "tool_end", "subagent", "turn_end", "error"}
 _TOO_LARGE = "the capture is over max_capture_bytes"
 _EXCERPT = 200
@@ -121,7 +123,7 @@ class Recording:
 
     def _start_call(self, call: ToolCallRequest) -> None:
         is_on_file = call.name in _FILE_TOOLS
-        if not (is_on_file or call.name in SEARCHING_TOOLS or call.name == DELEGATING_TOOL):
+        if not (is_on_file or call.name in _CHANGING_NO_FILE):
             self._may_have_changed = True
         key = "path" if is_on_file else "cwd" if call.name in (*SEARCHING_TOOLS, "Bash") else None
         if key and isinstance(path := call.arguments.get(key), str):

@@ -86,7 +86,9 @@ async def _fill(card: Scorecard, services: Services, capture: Capture, original:
                 raise BosError(outcome.error)
             outcome.latency = clock.seconds
             replayed = card["replay"] = await _marked(services, stage, copy, outcome)
-        original = card["original"] = original or await _marked_original(services, stage)
+        if not original or _judges(original) != _judges(replayed):  # the default judge follows the default model
+            original = await _marked_original(services, stage)
+        card["original"] = original
     unmarked = [each for side in (replayed, original) for each in side["scores"] if _is_blank(each)]
     if unmarked:
         card["reason"] = f"{unmarked[0]['scorer']} gave no score: {unmarked[0]['detail']}"
@@ -95,6 +97,10 @@ async def _fill(card: Scorecard, services: Services, capture: Capture, original:
         card["reason"] = f"The replay needed files that were not captured: {', '.join(card['missing_files'])}"
     else:
         card["status"] = "scored"
+
+
+def _judges(side: Side) -> list[str | None]:
+    return [each["judged_by"] for each in side["scores"]]
 
 
 def _is_blank(mark: Score) -> bool:

@@ -41,24 +41,33 @@ def _ending(chat_id: str) -> str:
     return f".{hashlib.sha256(chat_id.encode(errors='backslashreplace')).hexdigest()[:32]}.json"
 
 
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+def _dated(folder: str, ending: str) -> list[str]:
+    with store_errors("read", folder), contextlib.suppress(FileNotFoundError):
+        names = (name for name in os.listdir(folder) if name.endswith(ending))
+        return sorted((name for name in names if not name[:_TIME_DIGITS].strip("0123456789abcdef")), reverse=True)
+    return []
+
+
+def _unlink(path: str) -> None:
+    with store_errors("remove", path), contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
 
 
 class Store:
     def __init__(self, services: Services) -> None:
         self.folder = services.bos_dir / "shadow"
         self._captures = str(self.folder / "captures")
+        self._scorecards = str(self.folder / "scorecards")
         self._warn = services.registry.warn
 
     def add(self, capture_id: str, chat_id: str, content: bytes) -> None:
         path, flags = f"{self._captures}/{capture_id}{_ending(chat_id)}", os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with store_errors("write", path):
             try:
-                descriptor = _private(path, flags)
+                descriptor = os.open(path, flags, 0o600)
             except FileNotFoundError:
                 self._make_folders()
-                descriptor = _private(path, flags)
+                descriptor = os.open(path, flags, 0o600)
             try:
                 while content:
                     content = content[os.write(descriptor, content) :]
@@ -74,11 +83,7 @@ class Store:
 
     def names(self, chat_id: str | None = None) -> list[str]:
         """Those of the captures' files, newest first."""
-        ending = ".json" if chat_id is None else _ending(chat_id)
-        with store_errors("read", self._captures), contextlib.suppress(FileNotFoundError):
-            names = (name for name in os.listdir(self._captures) if name.endswith(ending))
-            return sorted((name for name in names if not name[:_TIME_DIGITS].strip("0123456789abcdef")), reverse=True)
-        return []
+        return _dated(self._captures, ".json" if chat_id is None else _ending(chat_id))
 
     def name_of(self, capture_id: str) -> str:
         if name := next((name for name in self.names() if id_in(name) == capture_id), None):
@@ -111,9 +116,12 @@ class Store:
     def captures(self, names: Iterable[str]) -> Iterator[Capture]:
         return filter(None, map(self.read, names))
 
+    def ids_with_scorecards(self) -> set[str]:
+        return set(map(id_in, _dated(self._scorecards, ".jsonl")))
+
     def scorecard_file(self, capture_id: str) -> JsonlFile[Scorecard]:
         """Its lock is held while the capture is replayed."""
-        return JsonlFile(self.folder / "scorecards" / f"{capture_id}.jsonl", _scorecard)
+        return JsonlFile(f"{self._scorecards}/{capture_id}.jsonl", _scorecard)
 
     async def scorecards(self, capture_id: str) -> list[Scorecard]:
         """The newest of each variant."""
@@ -133,16 +141,18 @@ class Store:
 
     def remove(self, names: list[str]) -> int:
         for name in names:
-            # The scorecards go last too: a replay may have opened their file in between.
-            cards = self.scorecard_file(id_in(name)).path
-            for path in (cards, f"{self._captures}/{name}", cards):
-                with store_errors("remove", path):
-                    Path(path).unlink(missing_ok=True)
+            # In this order, so that a replay that is under way cannot leave a scorecard behind.
+            _unlink(f"{self._captures}/{name}")
+            _unlink(f"{self._scorecards}/{id_in(name)}.jsonl")
         return len(names)
 
     def purge(self, retention_days: float) -> int:
         oldest = time.time() - retention_days * DAY
-        return self.remove([name for name in self.names() if _time_in(name) <= oldest])
+        count = self.remove([name for name in self.names() if _time_in(name) <= oldest])
+        for name in _dated(self._scorecards, ".jsonl"):  # those that a crash has left
+            if _time_in(name) <= oldest:
+                _unlink(f"{self._scorecards}/{name}")
+        return count
 
     def sweep(self, retention_days: float) -> None:
         """`purge`, unless some process did so lately. A failure is a warning."""

@@ -18,17 +18,26 @@ async def _kind(store: Store) -> str:
 async def queue_replays(services: Services, stopping: asyncio.Event) -> None:
     store, options, queue = Store(services), options_of(services), await job_queue(services)
     kind, configured, seen = await _kind(store), {each["name"] for each in options.variants}, set[str]()
+
+    def look() -> tuple[dict[str, set[str]], set[str]]:
+        """The variants that each new capture is for, and the ids of the captures that have scorecards."""
+        store.sweep(options.retention_days)
+        seen.intersection_update(names := store.names() if configured else [])
+        new = ((name, store.read(name)) for name in reversed(names) if name not in seen)
+        wanted = {name: configured.intersection(capture["variants"]) for name, capture in new if capture}
+        return wanted, store.ids_with_scorecards() if wanted else set()
+
     while not stopping.is_set():
-        await run_in_thread(store.sweep, options.retention_days)
-        names = set(await run_in_thread(store.names))
-        seen &= names
-        for name in sorted(names - seen):
-            if capture := await run_in_thread(store.read, name):
-                done = {card["variant"]["name"] for card in await store.scorecards(id_in(name))}
-                for variant in sorted(configured.intersection(capture["variants"]) - done):
-                    payload = {"capture": name, "variant": variant}
-                    await queue.enqueue(kind, payload, job_id=f"shadow.{capture['id']}.{variant}")
-                seen.add(name)
+        wanted, scored = await run_in_thread(look)
+        for name, variants in wanted.items():
+            cards = await store.scorecards(id_in(name)) if id_in(name) in scored else []
+            for variant in sorted(variants - {card["variant"]["name"] for card in cards}):
+                if stopping.is_set():
+                    return
+                await queue.enqueue(
+                    kind, {"capture": name, "variant": variant}, job_id=f"shadow.{id_in(name)}.{variant}"
+                )
+        seen.update(wanted)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), LOOK_SECONDS)
 
