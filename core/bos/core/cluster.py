@@ -25,8 +25,7 @@ async def cluster_of(services: Services) -> Cluster | None:
         return None
     parts = {"chat_store": await services.get("chat_store"), "job_runner": await services.get("job_runner")}
     for kind, part in parts.items():
-        is_of_one_family = type(part).__module__.rpartition(".")[0] == type(route).__module__.rpartition(".")[0]
-        if not getattr(part, "is_shared", is_of_one_family):
+        if not getattr(part, "is_shared", False):
             raise ConfigError(
                 f"{services.harness['mail_route']} joins gateways into one service, but {services.harness[kind]} is "
                 f"local to one machine. In [harness], choose a shared {kind} or a local mail_route."

@@ -55,6 +55,8 @@ class _Hold:
 
 
 class PostgresChatStore:
+    is_shared = True
+
     def __init__(self, services: Services, database: Database, numbers: "_HoldNumbers", cache_bytes: int) -> None:
         self._services = services
         self._database = database
