@@ -27,6 +27,7 @@ def turn(arena, contestant, *, load, capture):
 
 
 def _require_captures(home, count):
-    found = sum(json.loads(file.read_bytes())["replayable"] for file in home.glob("shadow/captures/*"))
+    lines = (line for file in home.glob("shadow/captures/*.jsonl") for line in file.read_bytes().splitlines())
+    found = sum(json.loads(line)["replayable"] for line in lines)
     if found != count:
         raise Failure(f"{found} replayable captures, not {count}")

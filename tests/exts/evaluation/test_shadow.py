@@ -12,12 +12,13 @@ from click.testing import CliRunner
 
 from bos.core import BosError, ConfigError, LLMResponse, ep_provider, ep_tool, job_queue
 from bos.exts.evaluation.shadow import worker
+from bos.exts.evaluation.shadow.captures import DAY, new_id
 from bos.exts.evaluation.shadow.command import evaluate
 from bos.exts.evaluation.shadow.listing import list_captures, show_capture
 from bos.exts.evaluation.shadow.ranking import model_scores
 from bos.exts.evaluation.shadow.replaying import replay
 from bos.exts.evaluation.shadow.report import compare
-from bos.exts.evaluation.shadow.storage import DAY, Store, new_id
+from bos.exts.evaluation.shadow.storage import Store
 from bos.sdk import BosApp, Workspace
 from bos.sdk.chats import delete_chat
 from bos.testing import ScriptedProvider, calls
@@ -83,6 +84,10 @@ async def replayed(app, models, *replies, variant=VARIANT):
     return await replay(app.services, Store(app.services).names()[0], variant, again=True)
 
 
+def stored_bytes():
+    return b"".join(file.read_bytes() for file in Path(".bos/shadow").glob("*/*"))
+
+
 def read(path):
     return calls(("ReadFile", {"path": path}))
 
@@ -99,7 +104,7 @@ async def test_a_capture_is_private_and_redacted_and_has_the_files_as_they_were(
         assert capture["files_before"] == {"a.txt": "broken [REDACTED]\n", "b.txt": None}
         assert capture["files_after"] == {"a.txt": "fixed [REDACTED]\n", "b.txt": "new"}
         assert (capture["v"], capture["task_class"], capture["replayable"]) == (1, "coding", True)
-        (file,) = Path(".bos/shadow/captures").iterdir()
+        (file,) = Path(".bos/shadow/captures").glob("*.jsonl")
         assert KEY not in file.read_text()
         assert file.stat().st_mode & 0o077 == 0
 
@@ -247,15 +252,20 @@ async def test_deleting_a_chat_deletes_its_captures_and_scorecards(models):
         await app.agent().run("d", "Another chat.")
         await delete_chat(app.services, "c")
         assert [row["session_id"] for row in await list_captures(app.services)] == ["d"]
-        assert not os.listdir(".bos/shadow/scorecards")
+        assert [text in stored_bytes() for text in (b"Fix it.", b"Uno.", b"Another chat.")] == [False, False, True]
 
 
 async def test_old_captures_go_by_themselves_and_a_damaged_one_hides_no_other(models):
-    old, damaged = (write(f".bos/shadow/captures/{new_id(time.time() - n * DAY)}.tag.json", "{") for n in (3, 1))
-    async with turn(models, "Hi.", settings=config(retention_days=2)) as app:
-        await eventually(lambda: not old.exists())
+    models.old.replies.append("Hi.")
+    async with BosApp(config(retention_days=2)) as app:
+        store = Store(app.services)
+        old, damaged = (new_id(time.time() - days * DAY) for days in (4, 1))
+        store.add(old, "c", b"{an old one\n"), store.add(damaged, "c", b"{torn")
+        await app.agent().run("c", "Hello.")
+        await eventually(lambda: len(store.names()) == 2)
         assert len(await list_captures(app.services)) == 1
-        assert damaged.name in app.registry.warnings[0]
+        assert damaged in app.registry.warnings[0]
+    assert b"an old one" not in stored_bytes()
 
 
 async def test_a_gateway_replays_each_variant_as_a_job_of_its_own_machine(models, monkeypatch):

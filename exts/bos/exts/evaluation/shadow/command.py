@@ -11,11 +11,12 @@ from bos.cli import config_option, json_option, print_json, print_table, print_t
 from bos.core import BosError, ConfigError, run_in_thread, store_errors, write_atomically
 from bos.exts.evaluation.shadow import promotion
 from bos.exts.evaluation.shadow import report as reporting
+from bos.exts.evaluation.shadow.captures import id_in
 from bos.exts.evaluation.shadow.formats import ORIGINAL, Capture, Scorecard, Side, prompt_text
 from bos.exts.evaluation.shadow.listing import DEFAULT_LIMIT, each_capture, list_captures, show_capture
 from bos.exts.evaluation.shadow.options import SECTION, mistakes, options_of, variant_named
 from bos.exts.evaluation.shadow.page import page
-from bos.exts.evaluation.shadow.storage import Store, id_in
+from bos.exts.evaluation.shadow.storage import Store
 from bos.sdk import BosApp
 
 _chat_option = click.option("--chat", metavar="ID", help="Only this chat's captures.")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from bos.core import Services, Stage, StoreError, ToolCallRequest, TurnContext, TurnEvent, encode_line, run_in_thread
+from bos.exts.evaluation.shadow.captures import new_id
 from bos.exts.evaluation.shadow.formats import VERSION, Call, Capture
 from bos.exts.evaluation.shadow.options import options_of
 from bos.exts.evaluation.shadow.snapshots import (
@@ -19,7 +20,7 @@ from bos.exts.evaluation.shadow.snapshots import (
     place_of,
     text_at,
 )
-from bos.exts.evaluation.shadow.storage import SWEEP_SECONDS, Store, new_id
+from bos.exts.evaluation.shadow.storage import SWEEP_SECONDS, Store
 from bos.exts.evaluation.shadow.timing import Stopwatch, innermost
 from bos.exts.tools.contract import is_within, policy_for
 
@@ -181,7 +182,7 @@ class Recording:
             reason = str(unsafe)
         capture = Capture(
             v=VERSION,
-            id=new_id(self._started_at),
+            id=new_id(time.time()),
             chat_id=turn.chat_id,
             turn_id=turn.turn_id,
             started_at=self._started_at,

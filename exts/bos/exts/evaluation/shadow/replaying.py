@@ -9,11 +9,12 @@ from typing import Any
 from bos.core import BosError, ChatRecord, Request, Services, TurnEvent, run_in_thread, value_at
 from bos.exts.evaluation.contract import Attempt, score
 from bos.exts.evaluation.isolation import Copy, Outcome, Trial, run_isolated
+from bos.exts.evaluation.shadow.captures import id_in
 from bos.exts.evaluation.shadow.formats import VERSION, Capture, Score, Scorecard, Side, Variant, prompt_text
 from bos.exts.evaluation.shadow.options import options_of
 from bos.exts.evaluation.shadow.playback import Playback
 from bos.exts.evaluation.shadow.stage import Stage, stage_of
-from bos.exts.evaluation.shadow.storage import Store, id_in
+from bos.exts.evaluation.shadow.storage import Store
 from bos.exts.evaluation.shadow.timing import Stopwatch
 from bos.sdk import BosApp
 
@@ -35,7 +36,7 @@ def is_settled(cards: Sequence[Scorecard], variant: Variant, scoring: Any) -> bo
 
 
 async def replay(services: Services, name: str, variant: Variant, *, again: bool = False) -> Scorecard | None:
-    """`name` is that of the capture's file. None if there was nothing to do."""
+    """`name` is the capture's, as `Store.names` gives it. None if there was nothing to do."""
     store, scoring = Store(services), scoring_of(services)
     async with (file := store.scorecard_file(id_in(name))).lock():
         capture, cards = await run_in_thread(store.read, name), await store.scorecards(id_in(name))

@@ -6,8 +6,9 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from bos.core import Services, run_in_thread
+from bos.exts.evaluation.shadow.captures import id_in
 from bos.exts.evaluation.shadow.formats import Scorecard, Side, Variant
-from bos.exts.evaluation.shadow.storage import Store, id_in
+from bos.exts.evaluation.shadow.storage import Store
 
 FEW = 30
 HEADER = ("VARIANT", "N", "QUALITY", "DIFFERENCE", "WON/TIED/LOST", "COST", "LATENCY", "REFUSED", "LEFT OUT")

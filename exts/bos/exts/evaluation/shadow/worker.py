@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import time
 
 from bos.core import BosError, ConfigError, Job, Services, job_queue, run_in_thread
+from bos.exts.evaluation.shadow.captures import id_in
 from bos.exts.evaluation.shadow.options import mistakes, options_of, variant_named
-from bos.exts.evaluation.shadow.storage import Store, id_in
+from bos.exts.evaluation.shadow.storage import Store
 
 LOOK_SECONDS = 5.0
+_LATE_SECONDS = 60
 
 
 async def _kind(store: Store) -> str:
@@ -18,11 +21,15 @@ async def _kind(store: Store) -> str:
 async def queue_replays(services: Services, stopping: asyncio.Event) -> None:
     store, options, queue = Store(services), options_of(services), await job_queue(services)
     kind, configured, seen = await _kind(store), {each["name"] for each in options.variants}, set[str]()
+    since = 0.0
 
     def look() -> tuple[dict[str, set[str]], set[str]]:
         """The variants that each new capture is for, and the ids of the captures that have scorecards."""
+        nonlocal since
         store.sweep(options.retention_days)
-        seen.intersection_update(names := store.names() if configured else [])
+        now = time.time()
+        seen.intersection_update(names := store.names(since=since) if configured else [])
+        since = now - _LATE_SECONDS
         new = ((name, store.read(name)) for name in reversed(names) if name not in seen)
         wanted = {name: configured.intersection(capture["variants"]) for name, capture in new if capture}
         return wanted, store.ids_with_scorecards() if wanted else set()
