@@ -22,9 +22,28 @@ async def test_nodes_that_start_together_migrate_once_and_an_older_one_is_refuse
         await start(STEPS[:1])
 
 
-async def test_the_pool_outlives_a_restart(postgres_server, dsn):
+async def test_the_pool_outlives_a_restart(postgres_server, dsn, caplog):
     async with Database(dsn).opened() as database:
         await asyncio.gather(*(database.query("SELECT pg_sleep(0.02)") for _ in range(8)))
         await asyncio.to_thread(postgres_server.restart)
         async with database.pool.connection() as connection:
             assert await (await connection.execute("SELECT 1")).fetchone() == (1,)
+    assert "discarding" not in caplog.text
+
+
+async def test_a_cancellation_that_comes_with_a_connection_is_kept(dsn):
+    async with Database(dsn).opened() as database:
+        pool = database.pool
+        held = [await pool.getconn() for _ in range(pool.max_size)]
+        for steps in range(6):
+            waiting = asyncio.create_task(pool.getconn())
+            await asyncio.sleep(0.005)
+            await pool.putconn(held.pop())
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            was_cancelled = waiting.cancel()
+            await asyncio.wait([waiting])
+            assert waiting.cancelled() == was_cancelled
+            held.append(await pool.getconn(5) if was_cancelled else waiting.result())
+        for each in held:
+            await pool.putconn(each)

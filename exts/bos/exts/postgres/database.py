@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import re
-import select
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, Self, TypeVar
@@ -15,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
 from psycopg_pool import AsyncConnectionPool
 
+from bos import posix
 from bos.core import Services, StoreError
 
 T = TypeVar("T")
@@ -47,16 +47,14 @@ _SERVER_KEEPALIVES = (
 _MIGRATION_LOCK = 0x626F73  # "bos"
 
 # The pool warns of each connection that a restart closes. What it cannot ride out is raised as an error.
-logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+_pool_logger = logging.getLogger("psycopg.pool")
+_pool_logger.addHandler(logging.NullHandler())
+_pool_logger.addFilter(lambda record: not str(record.msg).startswith("discarding closed connection"))
 
 
 def is_closed(connection: Connection) -> bool:
     """Without a round trip: a server says nothing on an idle connection, except that it is closing it."""
-    if connection.closed:
-        return True
-    poll = select.poll()
-    poll.register(connection.fileno(), select.POLLIN)
-    return bool(poll.poll(0))
+    return connection.closed or posix.is_readable(connection.fileno())
 
 
 def _parsed(dsn: str) -> Mapping[str, Any]:
@@ -75,9 +73,20 @@ def _parsed(dsn: str) -> Mapping[str, Any]:
 class _Pool(AsyncConnectionPool[Connection]):
     async def getconn(self, timeout: float | None = None) -> Connection:
         # The pool's own check costs a round trip each time, and seconds of backoff after a restart.
-        while is_closed(connection := await super().getconn(timeout)):
+        while is_closed(connection := await self._cancellable(timeout)):
             await connection.close()
             await self.putconn(connection)
+        return connection
+
+    async def _cancellable(self, timeout: float | None) -> Connection:
+        """The pool waits with `wait_for`, which in Python 3.11 drops a cancellation that comes with the connection."""
+        task = asyncio.current_task()
+        assert task
+        earlier = task.cancelling()
+        connection = await super().getconn(timeout)
+        if task.cancelling() > earlier:
+            await self.putconn(connection)
+            raise asyncio.CancelledError
         return connection
 
 
