@@ -1,6 +1,7 @@
 """The gateway: actors that stay up, and the HTTP API, WebSocket and channels that reach them."""
 
 from bos.gateway.asgi import Gateway
+from bos.gateway.cluster.jobs import cancel_message
 from bos.gateway.endpoints import Call, Endpoint, error_body, error_response, event_stream, frames_of
 from bos.gateway.hub import Frame, Subscription
 from bos.gateway.messages import Refusal, Ticket
@@ -15,6 +16,7 @@ __all__ = [
     "Runtime",
     "Subscription",
     "Ticket",
+    "cancel_message",
     "error_body",
     "error_response",
     "event_stream",

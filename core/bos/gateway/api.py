@@ -65,7 +65,10 @@ class Answer(Strict):
 
 async def status(call: Call) -> Any:
     """The gateway, its actors and its channels."""
-    return call.gateway.status()
+    found = call.gateway.status()
+    if await call.runtime.is_cut_off():
+        found["warnings"].append("The cluster's database is down or slow, and turns wait for it. Check its server.")
+    return found
 
 
 async def actors(call: Call) -> Any:

@@ -71,6 +71,10 @@ class Runtime:
         here = {"running_here": len(self._turns.running)} if self.cluster else {}
         return {key: sum(each[key] for each in loads) for key in loads[0]} | here
 
+    async def is_cut_off(self) -> bool:
+        """Whether this is a node whose database does not answer just now."""
+        return isinstance(node := self._queues[0], Node) and await node.is_cut_off()
+
     def position_in(self, chat_id: str) -> tuple[int, str | None]:
         """The last frame before the chat's running turn, and that turn's id; or else the newest frame, and None."""
         return next(filter(None, (queue.position_in(chat_id) for queue in self._queues)), (self.hub.seq, None))

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from bos.core import ToolError, job_queue
+from bos.exts.automation.jobs import list_jobs
+from bos.exts.automation.rules.listeners import read_listeners
 from bos.sdk import BosApp
 from support.apps import calls, extension, scripted
 from support.gateways import MODEL, gateway
@@ -148,6 +150,27 @@ async def test_a_chat_is_idle_only_after_its_last_turn(server):
     assert [each.result for each in checks] == ["The chat has moved on.", {"matched": ["r"]}]
     assert job.result == {"added": 1, "merged": 0, "removed": 0, "refused": 0}
     assert len(await stored_jobs("event")) == 2  # consolidating is no activity
+
+
+async def test_the_list_of_jobs_has_firings_and_failed_hooks_but_no_other_events(server):
+    server.script("ok")
+    hooks = {"chat_idle": {"command": "exit 1", "idle_seconds": 0.02}}
+    async with serving(rule("chat_idle", NOTIFY, idle_seconds=0.01), hooks=hooks) as client:
+        await turn(client, "c")
+        await ended(client, "event", 2)
+        await ended(client, "rule")
+        rows = await list_jobs(client.gateway.current.app.services, state=None, kind=None, limit=5)
+    assert sorted((row["kind"], row["state"]) for row in rows) == [("event", "failed"), ("rule", "succeeded")]
+
+
+async def test_a_misspelt_status_or_placeholder_is_named():
+    typos = rule(name="a", match={"status": "faild"}), rule(name="b", action={**NOTIFY, "text": "{eror}"})
+    right = rule(match={"status": ["FAIL*", "cancelled"]}, action={**NOTIFY, "text": "{time} {error} {}"})
+    async with serving(*typos, right) as client:
+        sound, (status, placeholder) = read_listeners(client.gateway.current.app.services)
+    assert [each.name for each in sound] == ["r"]
+    assert "Did you mean 'failed'?" in status
+    assert "Did you mean 'error'?" in placeholder
 
 
 async def test_an_alert_reaches_the_prompt_once_as_bounded_redacted_data(server, monkeypatch):

@@ -63,6 +63,12 @@ async def jobs_of(queue: JobQueue, message_id: str) -> list[Job]:
     return jobs
 
 
+async def cancel_message(queue: JobQueue, message_id: str) -> None:
+    """From any process. Only a cluster keeps its messages in the queue, so on one machine this finds none."""
+    for job in await jobs_of(queue, message_id):
+        await queue.cancel(job.id)
+
+
 def outcome_of(job: Job) -> Frame | None:
     if job.state == "failed":
         return {"type": "error", "text": job.error or "The message's job failed.", "status": 500}

@@ -15,6 +15,7 @@ from bos.gateway.turns import Turns, logging_failure
 
 DEFAULT_MAX_TURNS = 100
 _CHECK_SECONDS = 5
+_PROBE_SECONDS = 1
 _HANDED_OVER = "This node stopped, and another will answer. To get the answer, send it again with message_id {!r}."
 
 
@@ -80,6 +81,14 @@ class Node:
         running = sum(each.seq is not None for each in entries)
         return {"running": running, "waiting": len(entries) - running}
 
+    async def is_cut_off(self) -> bool:
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                await self._queue.job(KIND)  # no such job: any answer will do
+        except (TimeoutError, StoreError):
+            return True
+        return False
+
     def position_in(self, chat_id: str) -> tuple[int, str] | None:
         entries = reversed(self._board.in_chat(chat_id).values())
         return next(((each.seq, each.message["id"]) for each in entries if each.seq is not None), None)
@@ -141,7 +150,11 @@ class Node:
         return await self._cancel([job.id for job in jobs])
 
     async def withdraw(self, ticket: Ticket) -> None:
-        await self._cancel([job for job, tickets in self._board.tickets.items() if ticket in tickets])
+        for job_id in [job for job, tickets in self._board.tickets.items() if ticket in tickets]:
+            if not await self._cancel([job_id]) and job_id not in self._board.endings:
+                job = await self._queue.job(job_id)
+                if job and job.state == "cancelled":  # by `cancel_message`, which tells nobody
+                    self._tell("ended", job=job_id, frame=interrupted())
 
     async def _cancel(self, jobs: list[str]) -> bool:
         cancelled = [job for job in jobs if job not in self._board.endings and await self._queue.cancel(job)]

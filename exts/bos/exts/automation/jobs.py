@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bos.core import ConfigError, Job, JobState, Services, did_you_mean, job_queue
+from bos.exts.automation.rules.events import ACTION_JOB, EVENT_JOB
 from bos.exts.automation.runs import RUN, turn_id_of
 from bos.exts.automation.schedules import SCHEDULE, TICK
 
@@ -19,11 +20,16 @@ async def list_jobs(
 ) -> list[dict[str, Any]]:
     """The newest first. Bookkeeping is left out, unless `kind` asks for it."""
     queue, states = await job_queue(services), [state] if state else []
-    jobs = await queue.jobs(kinds=[kind or RUN], states=states, limit=limit)
+    jobs = await queue.jobs(kinds=[kind] if kind else [RUN, ACTION_JOB], states=states, limit=limit)
     if not kind:  # a queue cannot leave kinds out, and bookkeeping may be nearly all that it holds
         recent = await queue.jobs(states=states, limit=limit + _LOOK_BACK)
-        jobs = list({job.id: job for job in (*recent, *jobs) if not _is_bookkeeping(job)}.values())
+        jobs = list({job.id: job for job in (*recent, *jobs) if _is_news(job)}.values())
     return [_row(services, job) for job in jobs[:limit]]
+
+
+def _is_news(job: Job) -> bool:
+    """An event's job fails when its outcome hook does."""
+    return job.state == "failed" if job.kind == EVENT_JOB else not _is_bookkeeping(job)
 
 
 def _is_bookkeeping(job: Job) -> bool:
@@ -45,9 +51,15 @@ async def retry_job(services: Services, job_id: str) -> dict[str, Any]:
 
 async def cancel_job(services: Services, job_id: str) -> dict[str, Any]:
     await _refuse_bookkeeping(services, job_id)
-    if not await (await job_queue(services)).cancel(job_id):
+    queue = await job_queue(services)
+    if not await queue.cancel(job_id):
         state = (await _find(services, job_id)).state
         raise ConfigError(f"The state of job {job_id} is {state}. Only a queued or running job can be cancelled.")
+    if (job := await _find(services, job_id)).kind == RUN:
+        from bos.gateway import cancel_message
+
+        # In a cluster its turn is a job too, which goes on by itself if the node that waited for it has died.
+        await cancel_message(queue, turn_id_of(job))
     return await show_job(services, job_id)
 
 

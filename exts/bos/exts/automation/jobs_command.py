@@ -10,6 +10,7 @@ from bos.cli import config_option, json_option, print_json, print_table, print_t
 from bos.core import JobState
 from bos.exts.automation.gateway_note import note_if_no_gateway
 from bos.exts.automation.jobs import cancel_job, list_jobs, retry_job, show_job
+from bos.exts.automation.rules.events import ACTION_JOB
 from bos.exts.automation.runs import RUN
 
 _job_id = click.argument("job_id", metavar="ID")
@@ -23,7 +24,7 @@ def jobs() -> None:
 @jobs.command("list")
 @config_option
 @click.option("--state", type=click.Choice(get_args(JobState)))
-@click.option("--kind", help="Only this kind, such as agent_run or schedule_tick.")
+@click.option("--kind", help="Only this kind, such as agent_run, rule or event.")
 @click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=20, show_default=True)
 @json_option
 def list_command(as_json: bool, **filters: Any) -> None:
@@ -89,6 +90,8 @@ def cancel(job_id: str, as_json: bool) -> None:
 
 def _cells(row: dict[str, Any]) -> list[str]:
     prompt = row["payload"]["prompt"] if row["kind"] == RUN else ""
+    if row["kind"] == ACTION_JOB:
+        prompt = f"({row['payload']['rule']}, on {row['payload']['event']['event']})"
     return [row["id"], row["state"], row["kind"], _local(row["created_at"]), prompt[:50] + "…" * (len(prompt) > 50)]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import pydantic
 from starlette.responses import JSONResponse
 
+from bos.core import StoreError
 from bos.exts.automation.jobs import UnknownJob, queued_run, show_job
 from bos.exts.automation.runs import enqueue_run
 from bos.gateway import Call, Endpoint, Refusal
@@ -20,7 +21,10 @@ class QueuedRun(pydantic.BaseModel, extra="forbid"):
 async def nanite(call: Call) -> Any:
     """Queue an unattended run in this chat, which may be new, and return at once."""
     services, chat_id = call.runtime.app.services, call.request.path_params["chat_id"]
-    job_id = await enqueue_run(services, surface="nanite", chat_id=chat_id, **dict(call.data))
+    try:
+        job_id = await enqueue_run(services, surface="nanite", chat_id=chat_id, **dict(call.data))
+    except StoreError as error:
+        raise Refusal(503, f"The run may not have been queued: {error}") from error
     return JSONResponse(await queued_run(services, job_id), 202)
 
 

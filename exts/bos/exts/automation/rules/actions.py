@@ -1,6 +1,5 @@
 """The built-in actions."""
 
-import re
 from typing import Any
 
 from bos.core import Agent, Envelope
@@ -65,13 +64,13 @@ async def consolidate_memory(firing: Firing, consolidator: str | None = None) ->
     return {"added": len(done.added), "merged": len(done.merged), "removed": len(done.removed), "refused": done.refused}
 
 
-@pep_rule_action
+@pep_rule_action(template="text")
 async def notify(firing: Firing, channel: str, channel_chat: str, text: str | None = None) -> None:
     """Sends text to a channel's chat. In it, `{field}` stands for that field of the event."""
-    from bos.exts.automation.rules.events import cut, field_of
+    from bos.exts.automation.rules.events import PLACEHOLDER, cut, field_of
 
     event = firing.event
-    filled = re.sub(r"\{([\w.]+)\}", lambda found: field_of(event, found[1]), text or _NOTICES[event["event"]])
+    filled = PLACEHOLDER.sub(lambda found: field_of(event, found[1]), text or _NOTICES[event["event"]])
     notice = cut(filled.strip(), _MAX_NOTICE_CHARACTERS) or f"Rule {firing.rule} fired."
     await firing.runtime.mail.deliver(Envelope(firing.runtime.actors.main, f"channel:{channel}", notice, channel_chat))
 

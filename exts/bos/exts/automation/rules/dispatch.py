@@ -6,15 +6,13 @@ from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import asynccontextmanager
 
 from bos.core import Services, describe_exception, job_queue
-from bos.exts.automation.rules.events import Event, digest
+from bos.exts.automation.rules.events import EVENT_JOB, Event, digest
 from bos.exts.automation.rules.limits import Firings
 from bos.exts.automation.rules.listeners import Listener, read_listeners
 from bos.exts.automation.rules.outcomes import Commands
 from bos.exts.automation.rules.plugin import RULES
 
 logger = logging.getLogger(__name__)
-
-EVENT_JOB = "event"
 
 
 class Dispatcher:

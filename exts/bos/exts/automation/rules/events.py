@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, TypeAlias
@@ -12,6 +13,10 @@ from bos.exts.automation.rules.contract import CHAIN
 Event: TypeAlias = dict[str, Any]
 
 VERSION = 1
+EVENT_JOB = "event"
+"""The kind of job in which an idle check or a signal waits for a gateway."""
+ACTION_JOB = "rule"
+OF_EVERY_EVENT = ("v", "event", "time", CHAIN)
 _OF_A_TURN = ("chat_id", "turn_id", "agent", "agent_kind", "model", "surface")
 FIELDS = {
     "turn_ended": (*_OF_A_TURN, "status", "output", "error"),
@@ -21,6 +26,8 @@ FIELDS = {
     "health_signal": ("status", "labels", "annotations", "starts_at", "ends_at", "url", "fingerprint", "receiver"),
 }
 TABLES = ("labels", "annotations")
+STATUSES = {"turn_ended": ("completed", "failed", "cancelled"), "health_signal": ("firing", "resolved")}
+PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
 
 # They must still find the chat, the agent and the model.
 _KEPT_AS_IT_IS = ("chat_id", "turn_id", "agent", "agent_kind", "model")

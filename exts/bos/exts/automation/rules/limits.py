@@ -9,11 +9,10 @@ import time
 from typing import NamedTuple
 
 from bos.core import JobQueue, Services, job_queue
-from bos.exts.automation.rules.events import VERSION, Event, digest, subject_of
+from bos.exts.automation.rules.events import ACTION_JOB, VERSION, Event, digest, subject_of
 from bos.exts.automation.rules.listeners import Listener
 from bos.exts.automation.rules.settings import COOLDOWN_SECONDS, MAX_PER_HOUR
 
-ACTION_JOB = "rule"
 _HOUR = 3600
 
 

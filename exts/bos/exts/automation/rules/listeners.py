@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bos.core import ConfigError, Services, did_you_mean, leaves, matching
 from bos.exts.automation.rules.contract import CHAIN, pep_rule_action
-from bos.exts.automation.rules.events import FIELDS, TABLES, Event, field_of
+from bos.exts.automation.rules.events import FIELDS, OF_EVERY_EVENT, PLACEHOLDER, STATUSES, TABLES, Event, field_of
 from bos.exts.automation.rules.plugin import HOOKS, INGRESS, RULES
 from bos.exts.automation.rules.settings import IDLE_SECONDS, MAX_DEPTH, PERCENT
 from bos.exts.automation.runs import check_run
@@ -95,6 +95,9 @@ def _trigger_mistakes(services: Services, listener: Listener) -> Iterator[tuple[
             yield f"match.{field}", f"is not a field. Write {name}{'' if inner else '.<name>'}."
         elif not (patterns and all(isinstance(each, str) for each in patterns)):
             yield f"match.{field}", "should be a string, or a list of them."
+        elif name == "status":
+            for each in (each for each in patterns if not matching(each, STATUSES[event])):
+                yield "match.status", f"is never {each!r}.{did_you_mean(each, STATUSES[event])}"
 
 
 def _action_mistakes(services: Services, rule: Listener) -> Iterator[tuple[str, str]]:
@@ -107,6 +110,11 @@ def _action_mistakes(services: Services, rule: Listener) -> Iterator[tuple[str, 
             yield f"action.{name}", f"is required by {kind}. Add it."
     if "chat_id" not in FIELDS[rule.event] and (extension.metadata.get("needs_chat") or settings.get("same_chat")):
         yield "action", f"needs a chat, and {rule.event} has none. Choose another event or action."
+    if key := extension.metadata.get("template"):
+        fields = (*FIELDS[rule.event], *OF_EVERY_EVENT)
+        for name in (each.partition(".")[0] for each in PLACEHOLDER.findall(settings.get(key) or "")):
+            if name not in fields:
+                yield f"action.{key}", f"{rule.event} has no field {name!r}.{did_you_mean(name, fields)}"
     destination = {
         key: settings.get(key) for key in ("actor", "channel", "channel_chat") if key in signature.parameters
     }

@@ -5,9 +5,8 @@ from typing import Any
 
 from bos.core import BosError, ConfigError, Job, Services, job_queue
 from bos.exts.automation.rules.contract import CHAIN, Firing, pep_rule_action
-from bos.exts.automation.rules.dispatch import EVENT_JOB, dispatcher_of
-from bos.exts.automation.rules.events import VERSION, Event, chain_in
-from bos.exts.automation.rules.limits import ACTION_JOB
+from bos.exts.automation.rules.dispatch import dispatcher_of
+from bos.exts.automation.rules.events import ACTION_JOB, EVENT_JOB, VERSION, Event, chain_in
 from bos.exts.automation.rules.plugin import RULES
 from bos.gateway import Runtime
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import pydantic
 
 from bos.core import BosError, JobQueue, job_queue
-from bos.exts.automation.rules.dispatch import EVENT_JOB, dispatcher_of
-from bos.exts.automation.rules.events import Event, digest, make_event
+from bos.exts.automation.rules.dispatch import dispatcher_of
+from bos.exts.automation.rules.events import EVENT_JOB, Event, digest, make_event
 from bos.gateway import Call, Endpoint, Refusal
 
 _AT_ONCE = 32
