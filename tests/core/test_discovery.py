@@ -70,6 +70,16 @@ async def test_a_helper_of_a_broken_module_still_serves_a_healthy_one():
     assert (await loaded())[0] == ["shared"]
 
 
+async def test_a_hook_that_imports_a_known_module_does_not_register_it_again():
+    extension("known", TOOL.format("known"))
+    # The reload stands for a first import, in a run that has the module from the index.
+    hook = "@hookimpl\ndef bos_doctor_checks():\n    from . import known\n    importlib.reload(known)\n    return []"
+    extension("late", f"import importlib\n{hook}")
+    async with BosApp() as app:
+        app.registry.hook("bos_doctor_checks")(services=app.services, agents=[])
+        assert ("known" in app.registry.names("ep_tool"), app.registry.warnings) == (True, [])
+
+
 async def test_local_files_are_ordinary_python_and_shadow_nothing():
     extension("_helpers", "WORD = 'helped'")
     extension("my-tool.v2", TOOL.format("odd_name"))

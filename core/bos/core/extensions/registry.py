@@ -240,9 +240,11 @@ class Registry:
                 with collecting() as declared:
                     result = function(*args)
                     result = list(result) if inspect.isgenerator(result) else result
-                for declaration in declared:
+                # A hook may be the first to import a module whose declarations the index has given already.
+                own = [each for each in declared if each.module not in self.candidates.get((each.point, each.name), ())]
+                for declaration in own:
                     declaration.module = extension.module
-                self.add([Extension.of(declaration, extension.origin) for declaration in declared])
+                self.add([Extension.of(declaration, extension.origin) for declaration in own])
             except (Exception, SystemExit) as error:  # noqa: BLE001 - someone else's code
                 self.warn(f"{extension} failed: {describe_exception(error)}")
                 return False if extension.name == "bos_approval" else None  # a broken policy must not allow
