@@ -243,7 +243,7 @@ def test_a_packages_command_is_loaded_on_use_and_completes(site):
     entry_points = site / "acme-1.0.dist-info/entry_points.txt"
     entry_points.write_text("[boscli.commands]\nacme = acme:tools")
     assert "acme" in boscli("--help").stdout
-    assert complete("boscli a") == ["ask", "acme"]
+    assert complete("boscli a") == ["ask", "acme", "arena"]
     assert not Path("imported").exists()
     assert boscli("acme", "greet", "--loudly").stdout == "HELLO\n"
     assert complete("boscli acme greet --l") == ["--loudly"]

@@ -199,3 +199,10 @@ def test_a_client_starts_a_preset_and_learns_where_it_works(tmp_path, monkeypatc
     assert url in said
     assert f"working in {tmp_path}." in said
     assert "Set BOS_GATEWAY_API_KEY" in said
+
+
+def test_a_gateway_is_found_after_its_data_directory_changes_and_hides_its_flags():
+    gateway("start", "--set", "exts.ep_provider.groq.api_key=hunter2hunter2")
+    assert b"hunter2" not in Path(f"/proc/{state()['pid']}/cmdline").read_bytes()
+    write("bos.toml", 'options.data_directory = "elsewhere"')
+    assert "Stopped the gateway" in gateway("stop")

@@ -3,10 +3,10 @@
 import json
 import os
 import sys
-import termios
 
 import click
 
+from bos import posix
 from bos.cli.console import progress_held
 from bos.core import ApprovalRequest, Approver, Decision, printable, run_in_thread
 
@@ -33,7 +33,7 @@ async def _ask(request: ApprovalRequest) -> Decision:
     who = f"{request.turn.agent_name}: " if request.turn.parent else ""
     for_chat = "" if request.protected else f", [c] {request.call.name} for this chat"
     click.echo("\n".join([click.style(printable(f"{who}{request.reason}:"), bold=True), *lines]), err=True)
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+    posix.discard_typed_input(sys.stdin)  # what was typed before the question is no answer to it
     click.echo(f"Allow? [y] once{for_chat}, [N] deny: ", nl=False, err=True)
     # Unbuffered: a thread that waits in sys.stdin holds a lock, and the interpreter could not exit.
     with progress_held():

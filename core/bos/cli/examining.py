@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
+from bos import posix
 from bos.cli.console import progress
 from bos.cli.event_loop import run
 from bos.config import Workspace
@@ -33,10 +34,7 @@ def examine(
     fatal: dict[str, str] = {}
     while True:
         ours, theirs = multiprocessing.Pipe(duplex=False)
-        child = multiprocessing.get_context("fork").Process(
-            target=_child, args=(theirs, workspace, look, use_index, fatal if may_import else None)
-        )
-        child.start()
+        child = posix.forked(_child, theirs, workspace, look, use_index, fatal if may_import else None)
         theirs.close()
         importing = None
         try:

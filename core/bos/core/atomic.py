@@ -4,6 +4,8 @@ import contextlib
 import os
 import stat
 
+from bos import posix
+
 
 def write_atomically(path: str | os.PathLike[str], content: bytes, *, mode: int = 0o666, durable: bool = True) -> None:
     """A link is written through. An existing file keeps its mode and, where allowed, its owner."""
@@ -16,7 +18,7 @@ def write_atomically(path: str | os.PathLike[str], content: bytes, *, mode: int 
             with contextlib.suppress(FileNotFoundError):
                 old = os.stat(target)
                 with contextlib.suppress(PermissionError):
-                    os.chown(draft, old.st_uid, old.st_gid)
+                    posix.set_owner(draft, old.st_uid, old.st_gid)
                 os.chmod(draft, stat.S_IMODE(old.st_mode))
             file.write(content)
             if durable:

@@ -1,13 +1,12 @@
 """`$VAR`, `${VAR}` and `$(command)` in credentials, URLs and headers."""
 
-import contextlib
 import os
 import re
-import signal
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bos import posix
 from bos.core.errors import ConfigError
 from bos.core.secrets import LONGEST_SECRET, Secrets, is_secret_name
 from bos.core.sources import Sources
@@ -110,17 +109,16 @@ class Expander:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=errors,
-                process_group=None if os.isatty(0) else 0,  # only the terminal's own group may ask for a passphrase
+                **posix.own_group_unless_on_terminal(),
             )
             try:
                 status = process.wait(_COMMAND_SECONDS)
             except subprocess.TimeoutExpired:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                posix.signal_group(process.pid)
                 process.kill()
                 process.wait()
                 raise self._error(key, f"its command took over {_COMMAND_SECONDS} s. Try it in a shell.") from None
-            text, complaint = (os.pread(each.fileno(), LONGEST_SECRET + 1, 0) for each in (output, errors))
+            text, complaint = (posix.read_at(each.fileno(), LONGEST_SECRET + 1, 0) for each in (output, errors))
         if status:
             why = self._secrets.redact(complaint.decode(errors="replace").strip().rpartition("\n")[2])[:200]
             raise self._error(key, f"its command ended with status {status}{why and f' ({why})'}. Try it in a shell.")

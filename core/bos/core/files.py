@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import fcntl
 import json
 import logging
 import os
@@ -15,6 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import orjson
 
+from bos import posix
 from bos.core.errors import StoreError
 from bos.core.text import clean_json
 from bos.core.threads import run_in_thread
@@ -117,7 +117,7 @@ class JsonlFile(Generic[T]):
         data = b"".join(map(encode_line, values))
         with store_errors("write", self.path):
             size = self._held_size
-            if size and not self._changed and os.pread(self._held, 1, size - 1) != b"\n":
+            if size and not self._changed and posix.read_at(self._held, 1, size - 1) != b"\n":
                 data = b"\n" + data  # keep a torn line from swallowing the new one
             written = 0
             try:
@@ -191,7 +191,7 @@ class JsonlFile(Generic[T]):
             continues = (
                 now.st_ino == known.inode
                 and (now.st_size > known.size or (now.st_size, now.st_mtime_ns) == (known.size, known.modified))
-                and os.pread(descriptor, len(known.tail), known.offset - len(known.tail)) == known.tail
+                and posix.read_at(descriptor, len(known.tail), known.offset - len(known.tail)) == known.tail
             )
             start = known if continues else _Position()
             if now.st_size == start.size:
@@ -257,7 +257,7 @@ def decode_line(line: bytes) -> dict[str, Any] | None:
 
 
 def _open(path: str, flags: int) -> tuple[int, os.stat_result]:
-    descriptor = os.open(path, flags | os.O_NONBLOCK, 0o600)  # opening a FIFO must not wait
+    descriptor = os.open(path, flags | posix.NO_WAIT, 0o600)  # opening a FIFO must not wait
     if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
         os.close(descriptor)
         raise OSError(errno.EINVAL, "Not a regular file")
@@ -274,9 +274,8 @@ def _try_lock(path: str) -> tuple[int, int] | None:
         descriptor, opened = _open(path, flags)
     locked = None
     try:
-        with contextlib.suppress(BlockingIOError, FileNotFoundError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(opened, now := os.stat(path)):  # the last holder may have deleted or replaced it
+        with contextlib.suppress(FileNotFoundError):  # the last holder may have deleted or replaced it
+            if posix.lock(descriptor, wait=False) and os.path.samestat(opened, now := os.stat(path)):
                 locked = descriptor, now.st_size
     finally:
         if not locked:
@@ -304,5 +303,4 @@ def _release(descriptor: int, path: str, *, empty: bool, sync: bool, new_name: b
             finally:
                 os.close(folder)
     finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child shares the descriptor
-        os.close(descriptor)
+        posix.unlock_and_close(descriptor)

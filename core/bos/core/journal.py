@@ -1,11 +1,11 @@
 """A record of events that any number of processes add to without waiting for each other."""
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bos import posix
 from bos.core.files import _is_at, _open, decode_line, encode_line, store_errors
 
 
@@ -29,7 +29,7 @@ class Journal:
                 os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
                 descriptor, status = _open(self.path, flags)
             try:
-                if status.st_size and os.pread(descriptor, 1, status.st_size - 1) != b"\n":
+                if status.st_size and posix.read_at(descriptor, 1, status.st_size - 1) != b"\n":
                     line = b"\n" + line  # keep a torn line from swallowing this one
                 os.write(descriptor, line)  # one call, so that the system keeps writers apart
                 if status.st_size + len(line) > self._max_bytes:
@@ -39,10 +39,8 @@ class Journal:
 
     def _rotate(self, descriptor: int) -> None:
         # Of the writers that find it full, only one may move it, or the next would put a new file in its place.
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if _is_at(descriptor, self.path):
-                os.replace(self.path, f"{self.path}.1")
+        if posix.lock(descriptor, wait=False) and _is_at(descriptor, self.path):
+            os.replace(self.path, f"{self.path}.1")
 
     def unread(self) -> Iterator[dict[str, Any]]:
         """The entries that this object has not given yet, oldest first. Damaged lines are skipped."""

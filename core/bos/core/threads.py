@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import contextvars
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
+
+from bos import posix
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -18,8 +19,7 @@ _IDLE_SECONDS = 30
 _Job = Callable[[], Callable[[], None]]
 """Does the work, and returns a function that reports its outcome."""
 _idle: list[SimpleQueue[_Job]] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+posix.after_fork(_idle.clear)
 
 
 async def run_in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

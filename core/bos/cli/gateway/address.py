@@ -20,14 +20,14 @@ def connect_to_gateway(*, start: bool) -> GatewayAddress:
 
     from bos.cli.gateway.client import ask_status
     from bos.cli.gateway.control import start_detached
-    from bos.cli.gateway.state import NotRunning, Options, settled
+    from bos.cli.gateway.state import NotRunning, Options, gateway_folder, settled
     from bos.cli.workspaces import current_workspace
 
     workspace = current_workspace()
-    state = settled(workspace.bos_dir)
+    state = settled(folder := gateway_folder(workspace))
     if state is None:
         if not start:
             raise NotRunning(workspace.bos_dir)
         state = start_detached(Options.of(workspace)).state
     workspace.workspace_dir = Path(state.workspace_dir)
-    return GatewayAddress(state.url, ask_status(workspace.bos_dir, state).key, workspace)
+    return GatewayAddress(state.url, ask_status(folder, state).key, workspace)

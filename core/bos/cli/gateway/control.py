@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from bos import posix
 from bos.cli.gateway.state import Options, State, is_held, live_file, running, settled
 from bos.core import BosError, ConfigError
 
@@ -25,21 +26,21 @@ class Started(NamedTuple):
 
 def start_detached(options: Options) -> Started:
     """Returns once a gateway serves."""
+    # The options go by a pipe, since a `--set` may hold a key and anyone can read arguments.
     # -P: a file in the workspace must not stand in for a library.
-    command = [sys.executable, "-P", "-m", "bos.cli.gateway.daemon", json.dumps(options)]
+    command = [sys.executable, "-P", "-m", "bos.cli.gateway.daemon"]
     with subprocess.Popen(
         command,
         cwd=options.cwd,
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        start_new_session=True,
+        **posix.OWN_SESSION,
     ) as process:
         try:
-            output, errors = process.communicate(timeout=_START_SECONDS)
+            output, errors = process.communicate(json.dumps(options).encode(), _START_SECONDS)
         except (KeyboardInterrupt, subprocess.TimeoutExpired) as error:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            posix.signal_group(process.pid)
             if isinstance(error, KeyboardInterrupt):
                 raise
             raise BosError(f"The gateway did not start in {_START_SECONDS} s. See: boscli gateway logs") from None
@@ -62,7 +63,7 @@ def stop(bos_dir: Path, *, force: bool = False) -> State | None:
             return None
         state = State.from_json(file.read())
         with contextlib.suppress(ProcessLookupError):
-            os.kill(state.pid, signal.SIGKILL if force else signal.SIGTERM)
+            os.kill(state.pid, posix.KILL if force else signal.SIGTERM)
         deadline = time.monotonic() + _STOP_SECONDS
         while is_held(file):
             if time.monotonic() > deadline:

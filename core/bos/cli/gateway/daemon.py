@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 
+from bos import posix
 from bos.cli.gateway.control import Started
 from bos.cli.gateway.log_file import capturing_output
 from bos.cli.gateway.serving import serve
@@ -16,9 +17,9 @@ logger = logging.getLogger("bos.gateway")
 
 
 def main() -> None:
-    if os.fork():  # so the gateway is nobody's child, and leads no session that a terminal could join
+    if posix.fork():  # so the gateway is nobody's child, and leads no session that a terminal could join
         os._exit(0)
-    options = Options(*json.loads(sys.argv[1]))
+    options = Options(*json.load(sys.stdin))
     starter = open(os.dup(1), "w")  # noqa: SIM115 - closed by `report`
 
     def report(**outcome: object) -> None:

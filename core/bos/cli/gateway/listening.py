@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import ipaddress
-import resource
 import socket
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -15,7 +14,6 @@ from bos.gateway import Gateway
 from bos.gateway.endpoints import MAX_BODY_BYTES
 
 _BACKLOG = 4096
-_OPEN_FILES = 65536
 
 
 def configured_address(config: Mapping[str, Any], port: int | None) -> tuple[str, int]:
@@ -46,14 +44,6 @@ def url_of(host: str, port: int) -> str:
     """For a client on this machine."""
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def allow_many_connections() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    if 0 <= soft < wanted:
-        with contextlib.suppress(OSError, ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @contextlib.asynccontextmanager

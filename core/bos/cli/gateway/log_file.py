@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from bos import posix
+
 MAX_BYTES = 2 * 2**20
 
 
@@ -47,7 +49,7 @@ def _copy(source: int, older: Path, newer: Path) -> None:
         with contextlib.suppress(OSError):  # a full disk costs lines; a pipe left unread would stall the gateway
             if newer.exists() and newer.stat().st_size + len(data) > MAX_BYTES:
                 newer.replace(older)
-            with open(os.open(newer, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
+            with open(os.open(newer, os.O_WRONLY | os.O_APPEND | os.O_CREAT | posix.NO_FOLLOW, 0o600), "wb") as file:
                 file.write(data)
 
 

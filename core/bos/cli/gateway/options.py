@@ -14,12 +14,13 @@ port_option = click.option("--port", type=click.IntRange(0, 65535), help="In pla
 
 def current_bos_dir() -> Path:
     """Found even if the config was broken, or its trust revoked, since the gateway started."""
+    from bos.cli.gateway.state import gateway_folder
     from bos.cli.workspaces import current_recipe, current_workspace
     from bos.config.workspace import default_bos_dir
     from bos.core import ConfigError
 
     try:
-        return current_workspace(may_ask=False).bos_dir
+        return gateway_folder(current_workspace(may_ask=False))
     except ConfigError:
         if folder := default_bos_dir(current_recipe()):
             return folder

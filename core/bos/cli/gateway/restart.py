@@ -16,11 +16,11 @@ def command(reload: bool | None, port: int | None) -> None:
     """Stop the gateway and start it with the same options, unless it could not start."""
     from bos.cli.gateway.control import start_detached, stop
     from bos.cli.gateway.serving import check_before_restart
-    from bos.cli.gateway.state import Options, settled
+    from bos.cli.gateway.state import Options, gateway_folder, settled
     from bos.cli.workspaces import current_workspace
 
     workspace = current_workspace()
-    old = settled(workspace.bos_dir)
+    old = settled(folder := gateway_folder(workspace))
     asked = Options.of(workspace)
     kept = old.options if old and os.path.isdir(old.options.cwd) else asked
     options = kept._replace(
@@ -36,5 +36,5 @@ def command(reload: bool | None, port: int | None) -> None:
         except Exception:
             click.echo("The gateway was left running, since a new one could not start.", err=True)
             raise
-        stop(workspace.bos_dir)
+        stop(folder)
     announce(start_detached(options))

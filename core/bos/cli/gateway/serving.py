@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable
 
+from bos import posix
 from bos.cli.event_loop import run
 from bos.cli.gateway import listening
 from bos.cli.gateway.control import Started
@@ -33,7 +34,7 @@ def serve(options: Options, on_start: Callable[[Started], None]) -> None:
     handler.addFilter(lambda record: record.levelno >= logging.WARNING or record.name == logger.name)
     logging.basicConfig(handlers=[handler])
     logger.setLevel(logging.INFO)
-    listening.allow_many_connections()
+    posix.allow_open_files(65536)
     bos_dir = options.load().bos_dir
     with contextlib.ExitStack() as turn:
         turn.enter_context(changing(bos_dir))
@@ -63,7 +64,7 @@ async def _serve(options: Options, turn: contextlib.ExitStack, on_start: Callabl
             options=options,
         )
         stopping = _stop_signal()
-        connections.enter_context(published(app.workspace.bos_dir, state))
+        connections.enter_context(published(app.workspace, state))
         await connections.enter_async_context(listening.http_server(gateway, listener))
         warnings = gateway.status()["warnings"]
         if not listening.is_loopback(listener):
@@ -98,7 +99,7 @@ def _stop_signal() -> asyncio.Event:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
 
     for number in signal.SIGINT, signal.SIGTERM:
-        loop.add_signal_handler(number, stop)
+        posix.on_signal(loop, number, stop)
     return stopping
 
 

@@ -14,7 +14,7 @@ from bos.cli.options import config_option
 def command(foreground: bool, reload: bool, port: int | None) -> None:
     """Start the gateway, and return once it serves."""
     from bos.cli.gateway.control import Started, start_detached
-    from bos.cli.gateway.state import Options, settled
+    from bos.cli.gateway.state import Options, gateway_folder, settled
     from bos.cli.output import print_warnings
     from bos.cli.workspaces import current_workspace
     from bos.core import Finding
@@ -31,7 +31,7 @@ def command(foreground: bool, reload: bool, port: int | None) -> None:
         if foreground and not started.is_new:
             raise click.ClickException("To run it in the foreground, first run: boscli gateway stop")
 
-    if state := settled(workspace.bos_dir):
+    if state := settled(gateway_folder(workspace)):
         on_start(Started(state, False, []))
     elif foreground:
         from bos.cli.gateway.serving import serve

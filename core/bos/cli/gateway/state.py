@@ -5,16 +5,17 @@ whichever process has its pid now, and even while a new gateway already holds `g
 """
 
 import contextlib
-import fcntl
 import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from bos import posix
 from bos.config import Workspace
-from bos.config.workspace import Recipe
-from bos.core import BosError, write_atomically
+from bos.config.workspace import DATA_DIRECTORY, Recipe
+from bos.core import BosError, data_folder, write_atomically
+from bos.core.cache import digest
 
 _FILE = "gateway.state"
 
@@ -62,21 +63,34 @@ class State(NamedTuple):
 
 
 @contextlib.contextmanager
-def published(bos_dir: Path, state: State) -> Iterator[None]:
-    write_atomically(file := bos_dir / _FILE, state.as_json().encode(), mode=0o600)
-    fcntl.flock(os.open(file, os.O_RDWR), fcntl.LOCK_EX)  # never closed: its release tells `stop` of the exit
+def published(workspace: Workspace, state: State) -> Iterator[None]:
+    if workspace.is_project:
+        with contextlib.suppress(OSError):  # a home that is read-only
+            write_atomically(_pointer(workspace), os.fsencode(workspace.bos_dir), durable=False)
+    write_atomically(file := workspace.bos_dir / _FILE, state.as_json().encode(), mode=0o600)
+    posix.lock(os.open(file, os.O_RDWR))  # never closed: its release tells `stop` of the exit
     try:
         yield
     finally:
         file.unlink(missing_ok=True)
 
 
+def gateway_folder(workspace: Workspace) -> Path:
+    """Its `bos_dir`; or the one that it had when its gateway started, if that still runs."""
+    is_for_this_run = workspace.sources.layer_of(DATA_DIRECTORY).kind in ("environment", "flag")
+    if workspace.is_project and not (is_for_this_run or running(workspace.bos_dir)):
+        with contextlib.suppress(OSError):
+            if running(earlier := Path(os.fsdecode(_pointer(workspace).read_bytes()))):
+                return earlier
+    return workspace.bos_dir
+
+
+def _pointer(workspace: Workspace) -> Path:
+    return data_folder() / "gateways" / digest(str(workspace.config_dir))[:32]
+
+
 def is_held(file: BinaryIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    return False
+    return not posix.lock(file.fileno(), shared=True, wait=False)
 
 
 @contextlib.contextmanager
@@ -99,11 +113,10 @@ def changing(bos_dir: Path) -> Iterator[None]:
     bos_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(bos_dir / "gateway.start.lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        posix.lock(descriptor)
         yield
     finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+        posix.unlock_and_close(descriptor)
 
 
 def settled(bos_dir: Path) -> State | None:

@@ -12,7 +12,6 @@ import click
 
 from bos.cli.console import progress, show_warnings
 from bos.cli.examining import examine
-from bos.cli.gateway.state import running
 from bos.cli.output import print_text
 from bos.cli.scaffold import models
 from bos.cli.scaffold.interview import interview
@@ -83,8 +82,6 @@ def _write(root: Path, files: Mapping[str, str], optional: Mapping[str, str]) ->
     theirs = None if is_trusted(root) else _config_already_there(root)
     found = find_workspace(root)
     earlier_state = default_bos_dir(Recipe(None, str(root))) if found and found.root == root else None
-    if earlier_state and running(earlier_state):
-        raise ConfigError("This folder's gateway is running, and would be lost track of. Run: boscli gateway stop")
     with creating({root / name: text for name, text in files.items()}, "Move that away, or name another folder."):
         if not theirs:
             trust(root)

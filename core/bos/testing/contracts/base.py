@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import inspect
-import signal
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 from unittest import SkipTest
 
+from bos import posix
 from bos.core import merge_tables
 from bos.testing.app import IsolatedApp
 from bos.testing.loading import Loadable, declarations_of
@@ -121,15 +121,8 @@ def _interrupted_after(seconds: float) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    previous = signal.signal(signal.SIGVTALRM, interrupt)
-    timer = threading.Timer(seconds, signal.pthread_kill, (threading.get_ident(), signal.SIGVTALRM))
-    timer.start()
-    try:
+    with posix.interrupting(seconds, interrupt):
         yield
-    finally:
-        timer.cancel()
-        timer.join()
-        signal.signal(signal.SIGVTALRM, previous)
 
 
 def skip_unless(condition: object, reason: str) -> None:

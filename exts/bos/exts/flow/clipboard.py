@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import os
 import shutil
-import signal
 from collections.abc import Mapping
 from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
+from bos import posix
 from bos.core import LONGEST_SECRET, TurnContext, printable
 
 _TIMEOUT_SECONDS = 1
@@ -51,7 +50,7 @@ async def read_clipboard(turn: TurnContext, limit: int) -> Clipboard:
 
 async def _start_of_output(command: list[str], env: Mapping[str, str], size: int) -> bytes:
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, env=env, start_new_session=True
+        *command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL, env=env, **posix.OWN_SESSION
     )
     assert process.stdout
     try:
@@ -59,7 +58,6 @@ async def _start_of_output(command: list[str], env: Mapping[str, str], size: int
     except asyncio.IncompleteReadError as end:
         return end.partial
     finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):  # it has ended
-            os.killpg(process.pid, signal.SIGKILL)
+        posix.signal_group(process.pid)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(process.communicate(), _TIMEOUT_SECONDS)

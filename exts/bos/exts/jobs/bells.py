@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from bos import posix
 from bos.core import store_errors
 
 _SUFFIX = ".bell"
@@ -17,8 +18,8 @@ def listening(folder: Path, worker: str, on_ring: Callable[[], object]) -> Itera
     path, loop = folder / f"{worker}{_SUFFIX}", asyncio.get_running_loop()
     with store_errors("make a named pipe in", folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.mkfifo(unopened := folder / worker, 0o600)  # under its real name, it would be cleared away as dead
-        pipe = os.open(unopened, os.O_RDWR | os.O_NONBLOCK)
+        posix.make_pipe(unopened := folder / worker, 0o600)  # under its real name, it would be cleared away as dead
+        pipe = os.open(unopened, os.O_RDWR | posix.NO_WAIT)
         unopened.rename(path)
 
     def hear() -> None:
@@ -46,7 +47,7 @@ def is_alive(folder: Path, worker: str) -> bool:
 def _reach(path: Path, message: bytes) -> bool:
     with store_errors("open", path):
         try:
-            pipe = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+            pipe = os.open(path, os.O_WRONLY | posix.NO_WAIT)
         except OSError as error:
             if error.errno not in (errno.ENXIO, errno.ENOENT):
                 raise

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from bos.core import Request, Services, run_in_thread, total_usage
-from bos.exts.ledger.storage import VERSION, journal_of, process_mark, shared_ledger_of
+from bos.exts.ledger.storage import VERSION, journal_of, shared_ledger_of
+from bos.posix import process_mark
 
 Status = Literal["running", "completed", "failed", "aborted", "cancelled", "killed"]
 

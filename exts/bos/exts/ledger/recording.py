@@ -8,7 +8,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from bos.core import AbortTurn, Request, Services, StoreError, TurnContext, TurnEvent, hookimpl
-from bos.exts.ledger.storage import VERSION, journal_of, process_mark, shared_ledger_of, warn_of_loss
+from bos.exts.ledger.storage import VERSION, journal_of, shared_ledger_of, warn_of_loss
+from bos.posix import process_mark
 
 _own_mark = functools.cache(process_mark)
 # By a turn's spending, which includes its subagents': their requests, which their own rows account for.

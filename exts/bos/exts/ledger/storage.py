@@ -1,6 +1,5 @@
 """What the ledger's writer and reader agree on."""
 
-import os
 from typing import TYPE_CHECKING
 
 from bos.core import Journal, Services
@@ -27,17 +26,3 @@ def shared_ledger_of(services: Services) -> "SharedLedger | None":
 
 def warn_of_loss(services: Services, cause: str) -> None:
     services.registry.warn(f"Turns go on, but are missing from `boscli runs`. {cause}", fault=False)
-
-
-def process_mark(pid: int) -> str | None:
-    """What tells a live process from a later one with the same pid. None if it has ended."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-        return None if fields[0] == b"Z" else fields[19].decode()  # its state, and when it started
-    except OSError:  # it has ended, or the system has no /proc
-        try:
-            os.kill(pid, 0)
-        except (OSError, OverflowError):
-            return None
-        return ""

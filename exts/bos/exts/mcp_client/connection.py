@@ -15,6 +15,7 @@ from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.types import METHOD_NOT_FOUND, Implementation
 
+from bos import posix
 from bos.core import BosError, printable
 from bos.exts.mcp_client.catalog import Catalog, add_tools
 from bos.exts.mcp_client.definition import Definition
@@ -169,6 +170,6 @@ class Connection:
         if not self._stderr.closed:
             # Redacted before it is cut, so that the cut cannot leave half of a secret.
             size, window = os.fstat(self._stderr.fileno()).st_size, 65536
-            text = os.pread(self._stderr.fileno(), window, max(0, size - window)).decode(errors="replace")
+            text = posix.read_at(self._stderr.fileno(), window, max(0, size - window)).decode(errors="replace")
             said = printable(self._definition.services.secrets.redact(text).strip()[-_STDERR_TAIL:])
         return self._definition.error(f"{problem}. {advice}" + (f" It last printed: {said}" if said else ""))

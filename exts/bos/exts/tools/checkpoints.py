@@ -5,7 +5,6 @@ A workspace that holds its checkpoints may be moved or copied, so the paths in i
 """
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -15,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
 
+from bos import posix
 from bos.core import ConfigError, StoreError, TurnContext, store_errors, write_atomically
 from bos.exts.tools.path_policy import is_within
 from bos.exts.tools.versions import ABSENT, version_at, version_of
@@ -67,11 +67,10 @@ class Checkpoints:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             descriptor = os.open(self.folder, os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            posix.lock(descriptor)
             yield
         finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child shares the descriptor
-            os.close(descriptor)
+            posix.unlock_and_close(descriptor)
 
     @contextlib.contextmanager
     def changing(self, turn: TurnContext, real: str, old: bytes | None, new: bytes) -> Iterator[None]:

@@ -8,6 +8,7 @@ import stat
 import time
 from typing import BinaryIO
 
+from bos import posix
 from bos.core import LONGEST_SECRET, ConfigError, Secrets, ToolError, did_you_mean
 
 _SMALLEST_PAGE = 100
@@ -68,7 +69,7 @@ def open_regular(path: str, name: str) -> BinaryIO:
     if not stat.S_ISREG(mode):
         raise ToolError(f"{name} is a pipe, socket or device, not a regular file.")
     # The flags hold if a link or a pipe has taken the file's place since it was checked.
-    return open(path, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
+    return open(path, "rb", opener=lambda path, flags: os.open(path, flags | posix.NO_FOLLOW | posix.NO_WAIT))
 
 
 def refuse_binary(data: bytes, name: str) -> None:

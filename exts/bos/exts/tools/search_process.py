@@ -9,13 +9,12 @@ import json
 import math
 import os
 import re
-import resource
-import signal
 import stat
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from bos import posix
 from bos.exts.tools.globs import matcher
 from bos.exts.tools.path_policy import PathPolicy
 from bos.exts.tools.walking import Tree
@@ -122,11 +121,9 @@ def _hit(match: re.Match[str], text: str, position: int, margin: int) -> Hit:
 def main() -> None:
     request = Request(*json.load(sys.stdin))
     policy = PathPolicy(*request.policy)
-    signal.alarm(math.ceil(request.timeout) + 1)  # in case the app dies before it can end this process
+    posix.end_after(math.ceil(request.timeout) + 1)  # in case the app dies before it can end this process
     # Ripgrep inherits these. It holds a whole line in memory, and when it runs out the walk takes over.
-    for limit, value in (resource.RLIMIT_DATA, _MEMORY_BYTES), (resource.RLIMIT_CORE, 0):
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(limit, (value, value))
+    posix.limit_self({"memory": _MEMORY_BYTES})
     # Half of the time is kept for reporting what an unfinished listing has found.
     tree = Tree(request.root, policy, request.ignore, request.timeout / 2)
     results = {"glob": glob, "grep": grep}[request.kind](tree, request.pattern, policy, request.margin)

@@ -1,16 +1,15 @@
 """One page of search results, in bounded time and memory."""
 
-import contextlib
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from bos import posix
 from bos.core import LONGEST_SECRET, Secrets, ToolError, run_in_thread
 from bos.exts.tools import search_process
 from bos.exts.tools.path_policy import PathPolicy
@@ -94,19 +93,18 @@ def _check_length(pattern: str) -> None:
 async def _run(request: search_process.Request) -> tuple[list[search_process.Hit], bool]:
     """The results, and whether the search ended in time."""
     # -P and absolute paths only: no module in the current folder may stand in for a real one.
-    process = subprocess.Popen(
+    process: subprocess.Popen[bytes] = subprocess.Popen(
         [sys.executable, "-P", "-X", "utf8", "-W", "ignore", "-m", search_process.__name__],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path))},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        start_new_session=True,
+        **posix.OWN_SESSION,
     )
 
     def stop() -> None:
         if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            posix.signal_group(process.pid)
 
     def collect() -> bytes:
         try:

@@ -5,7 +5,6 @@ It has a process of its own because a hostile page can make a parser very slow, 
 
 import contextlib
 import json
-import resource
 import sys
 from email.message import Message
 from urllib.parse import urljoin
@@ -14,7 +13,8 @@ from bs4 import BeautifulSoup, ParserRejectedMarkup
 from bs4.dammit import EncodingDetector, UnicodeDammit
 from markdownify import ATX, MarkdownConverter
 
-_LIMITS = {resource.RLIMIT_DATA: 2**29, resource.RLIMIT_CPU: 120, resource.RLIMIT_CORE: 0}
+from bos import posix
+
 _FRAMES = 3000  # about three for each level of nesting
 _BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/pdf")
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
@@ -65,9 +65,7 @@ def _absolute(base: str, link: str) -> str:
 
 
 def main() -> None:
-    for limit, value in _LIMITS.items():
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(limit, (value, value))
+    posix.limit_self({"memory": 2**29, "seconds": 120})
     sys.setrecursionlimit(_FRAMES)
     url, content_type = json.loads(sys.stdin.buffer.readline())
     print(json.dumps(text_of(sys.stdin.buffer.read(), content_type, url)))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -11,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
+from bos import posix
 from bos.core import Services, StoreError, did_you_mean, store_errors, write_atomically
 from bos.exts.evaluation.arena.options import options_of
 from bos.exts.evaluation.arena.rounds import VERSION, Round, UnknownRound
@@ -62,7 +62,7 @@ class Rounds:
             folder.mkdir(mode=0o700, parents=True)
             mark = open(folder / _RUNNING, "wb")  # noqa: SIM115
         with mark:
-            fcntl.flock(mark, fcntl.LOCK_EX)
+            posix.lock(mark.fileno())
             self._write(folder, round_)
             yield
 
@@ -73,13 +73,12 @@ class Rounds:
         with store_errors("read", folder):
             lock = os.open(folder, os.O_RDONLY)
         try:
-            while not _locked(lock):
+            while not posix.lock(lock, wait=False):
                 await asyncio.sleep(0.02)
             yield (round_ := self._read(folder))
             self._write(folder, round_)
         finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)
-            os.close(lock)
+            posix.unlock_and_close(lock)
 
     def keep(self, round_id: str, content: bytes) -> str:
         digest = hashlib.sha256(content).hexdigest()
@@ -137,18 +136,10 @@ class Rounds:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def _locked(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _is_running(folder: Path) -> bool:
     try:
         with open(folder / _RUNNING, "rb") as mark:
-            return not _locked(mark.fileno(), fcntl.LOCK_SH)
+            return not posix.lock(mark.fileno(), shared=True, wait=False)
     except FileNotFoundError:
         return False
 

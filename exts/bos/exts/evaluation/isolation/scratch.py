@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import subprocess
 import tempfile
@@ -10,6 +9,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from bos import posix
 from bos.core import run_in_thread, store_errors
 
 _PREFIX = "bos-copy-"
@@ -25,7 +25,7 @@ async def scratch_folder() -> AsyncIterator[Path]:
         folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     lock = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(lock, fcntl.LOCK_SH)
+        posix.lock(lock, shared=True)
         watchdog = _shell(f"read _; {_REMOVE}", folder)  # its input ends when BOS does, however BOS ends
         try:
             yield folder
@@ -43,19 +43,19 @@ def _shell(script: str, folder: Path) -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        **posix.OWN_SESSION,
     )
 
 
 def _sweep() -> None:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):  # it is in use, another user's, or gone
-            lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
+            lock = os.open(folder, os.O_RDONLY | posix.NO_FOLLOW | posix.ONLY_FOLDER)
             try:
                 status = os.fstat(lock)
                 # A new folder is not locked yet.
-                if status.st_uid == os.getuid() and status.st_mtime < time.time() - _NEW_SECONDS:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                is_old = status.st_mtime < time.time() - _NEW_SECONDS
+                if status.st_uid == posix.own_user() and is_old and posix.lock(lock, wait=False):
                     _shell(_REMOVE, folder).communicate()
             finally:
                 os.close(lock)

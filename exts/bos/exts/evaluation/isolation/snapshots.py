@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
+from bos import posix
 from bos.core import BosError, Services, run_in_thread, store_errors
 from bos.exts.evaluation.isolation.listing import is_own, unignored
 from bos.exts.evaluation.isolation.repository import Repository, repository_of
@@ -44,7 +45,7 @@ class Snapshot:
     def content(self, name: str) -> bytes:
         """Of a link, its target."""
         entry = self.entries[name]
-        return os.pread(self._pack.fileno(), entry.size, entry.offset)
+        return posix.read_at(self._pack.fileno(), entry.size, entry.offset)
 
     def link_target(self, path: str) -> str:
         """For the copy of a link: relative if it leads into the workspace, so that it then leads into the copy."""
