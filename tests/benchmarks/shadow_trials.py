@@ -12,7 +12,7 @@ ROUNDS = 8
 
 
 def turn(arena, contestant, *, load, capture):
-    """The median of a few short rounds, since the difference is smaller than the machine's slow spells."""
+    """The best of a few short rounds, since the difference is smaller than the machine's slow spells."""
     contestant = dataclasses.replace(contestant, env={**contestant.env, "CAPTURE": "on" if capture else "off"})
     env = arena.new_home(contestant) | DRIVERS
     with arena.process(["python", "-m", "drivers", "bos_shadow"], env, subprocess.PIPE) as driver:
@@ -20,9 +20,8 @@ def turn(arena, contestant, *, load, capture):
         turns = load.chats * (load.untimed_turns + load.turns)
         while True:
             _require_captures(Path(env["BOS_HOME"]), turns * capture)
-            rounds = sorted((run_round(arena, driver, load) for _ in range(ROUNDS)), key=lambda each: each[0])
+            seconds, _, manner = min((run_round(arena, driver, load) for _ in range(ROUNDS)), key=lambda each: each[0])
             turns += ROUNDS * load.chats * (load.untimed_turns + load.turns)
-            seconds, _, manner = rounds[ROUNDS // 2]
             yield {"ms": seconds * 1000 / (load.chats * load.turns), **manner}
 
 

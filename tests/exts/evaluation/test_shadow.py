@@ -237,6 +237,16 @@ async def test_a_replay_that_wants_an_uncaptured_file_is_inconclusive(models, wa
         assert (row.n, row.inconclusive) == (0, 1)
 
 
+async def test_a_large_file_that_was_only_read_is_left_out_and_its_page_is_played_back(models):
+    write("log.txt", "first\n" * 10_000)
+    async with turn(models, read("log.txt"), "Done.") as app:
+        assert (await newest(app))["files_before"] == {}
+        await asyncio.sleep(0.02)
+        write("log.txt", "later")
+        assert (await replayed(app, models, read("log.txt"), "Done."))["status"] == "scored"
+        assert models.new.results == models.old.results
+
+
 async def test_a_replay_fails_rather_than_run_without_its_history(models):
     async with turn(models, "One.", "Two.") as app:
         await app.agent().run("c", "Again.")

@@ -9,12 +9,15 @@ import contextlib
 import errno
 import hashlib
 import os
+import random
 import re
 import time
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
+from bos import posix
 from bos.core import store_errors
 
 DAY = 86400
@@ -25,7 +28,7 @@ _HEAD_BYTES = 64
 
 
 def new_id(now: float) -> str:
-    return f"{int(now * 1000):0{_TIME_DIGITS}x}{os.urandom(3).hex()[:5]}"
+    return f"{int(now * 1000):0{_TIME_DIGITS}x}{random.getrandbits(20):05x}"
 
 
 def id_in(name: str) -> str:
@@ -45,6 +48,7 @@ def _span_of(name: str) -> tuple[int, int]:
     return int(offset), int(size)
 
 
+@lru_cache(256)
 def _tag(chat_id: str) -> str:
     return hashlib.sha256(chat_id.encode(errors="backslashreplace")).hexdigest()[:32]
 
@@ -110,7 +114,7 @@ class CaptureFiles:
         """Empty if the capture is deleted."""
         path, (offset, size) = f"{self._folder}/{_day_of(name)}.jsonl", _span_of(name)
         with store_errors("read", path), contextlib.suppress(FileNotFoundError), open(path, "rb", 0) as file:
-            return os.pread(file.fileno(), min(size, limit or size), offset).strip()
+            return posix.read_at(file.fileno(), min(size, limit or size), offset).strip()
         return b""
 
     def has(self, name: str) -> bool:
@@ -148,4 +152,4 @@ class CaptureFiles:
 def _blank(path: str, spans: list[tuple[int, int]]) -> None:
     with open(path, "r+b", 0) as file:
         for offset, size in spans:
-            os.pwrite(file.fileno(), b"\n".rjust(size)[:size], offset)
+            posix.write_at(file.fileno(), b"\n".rjust(size)[:size], offset)

@@ -5,6 +5,7 @@ import os
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from bos.core import Services, Stage, StoreError, ToolCallRequest, TurnContext, TurnEvent, encode_line, run_in_thread
@@ -16,6 +17,7 @@ from bos.exts.evaluation.shadow.snapshots import (
     SEARCHING_TOOLS,
     TOOLS_WITHIN_THE_CHAT,
     WRITING_TOOLS,
+    TooLarge,
     Unsafe,
     place_of,
     text_at,
@@ -26,16 +28,20 @@ from bos.exts.tools.contract import is_within, policy_for
 
 logger = logging.getLogger(__name__)
 
-_FILE_TOOLS = (READING_TOOL, *WRITING_TOOLS)
+_PATH_ARGUMENTS = {
+    **dict.fromkeys((READING_TOOL, *WRITING_TOOLS), "path"),
+    **dict.fromkeys((*SEARCHING_TOOLS, "Bash"), "cwd"),
+}
 _TASK_CLASSES = {
     "coding": {*WRITING_TOOLS, "Bash"},
     "review": {READING_TOOL, *SEARCHING_TOOLS},
     "research": {"WebSearch", "WebFetch"},
 }
-_CHANGING_NO_FILE = {*SEARCHING_TOOLS, *TOOLS_WITHIN_THE_CHAT, *_TASK_CLASSES["research"]}
+_CHANGING_NO_FILE = {*_TASK_CLASSES["review"], *TOOLS_WITHIN_THE_CHAT, *_TASK_CLASSES["research"]}
 _EVENTS = {"tool_start", "tool_end", "subagent", "turn_end", "error"}
 _TOO_LARGE = "the capture is over max_capture_bytes"
 _EXCERPT = 200
+_MAX_BYTES_ONLY_READ = 32_768
 
 
 def _passes(allow: Sequence[str], deny: Sequence[str], matches: Callable[[str], bool]) -> bool:
@@ -97,8 +103,8 @@ class Recording:
         self._reason: str | None = None
         self._tools: set[str] = set()
         self._calls: list[Call] = []
-        self._found: dict[int, dict[str, str | None] | Unsafe] = {}
-        """What each running call found. It counts once the call has succeeded, since a guard may have denied it."""
+        self._found: dict[int, tuple[str, str | None] | Unsafe] = {}
+        """What each running write found. It counts once the call has succeeded, since a guard may have denied it."""
         self._before: dict[str, str | None] = {}
         self._touched: set[str] = set()
         self._written: set[str] = set()
@@ -123,41 +129,52 @@ class Recording:
             self._reason = str(unsafe)
 
     def _start_call(self, call: ToolCallRequest) -> None:
-        is_on_file = call.name in _FILE_TOOLS
-        if not (is_on_file or call.name in _CHANGING_NO_FILE):
-            self._may_have_changed = True
-        key = "path" if is_on_file else "cwd" if call.name in (*SEARCHING_TOOLS, "Bash") else None
-        if key and isinstance(path := call.arguments.get(key), str):
+        if call.name in WRITING_TOOLS:
             try:
-                place = place_of(self._recorder.policy, path)
-                self._found[id(call)] = self._snapshot(place, call) if place and is_on_file else {}
+                if place := self._place_of(call):
+                    self._found[id(call)] = (
+                        place,
+                        None if place in self._touched else self._first_text(place, self._room),
+                    )
             except Unsafe as unsafe:
                 self._found[id(call)] = unsafe
-
-    def _snapshot(self, place: str, call: ToolCallRequest) -> dict[str, str | None]:
-        if place in self._touched:
-            return {place: None}
-        return {place: self._text_at(place, self._started_at if self._may_have_changed else None)}
-
-    def _text_at(self, place: str, since: float | None = None) -> str | None:
-        return text_at(self._recorder.policy.workspace, place, self._turn.services.secrets, self._room, since)
+        elif call.name not in _CHANGING_NO_FILE:
+            self._may_have_changed = True
 
     def _end_call(self, call: ToolCallRequest, event: TurnEvent) -> None:
-        found = self._found.pop(id(call), {})
+        found = self._found.pop(id(call), None)
         if not event.failed:
             if isinstance(found, Unsafe):
                 raise found
-            for place, text in found.items():
-                # After a command, a file that is absent now may have been there at the start.
-                if place not in self._touched and (text is not None or not self._may_have_changed):
-                    self._before[place] = self._counted(text)
-                self._touched.add(place)
-                if call.name in WRITING_TOOLS:
-                    self._written.add(place)
+            if found:
+                self._keep_before(found[0], self._masked(found[1]))
+                self._written.add(found[0])
+            elif (place := self._place_of(call)) and call.name == READING_TOOL and place not in self._touched:
+                # A large file is costly to redact, and a replay still has it unless it changes.
+                with suppress(TooLarge):
+                    text = self._first_text(place, _MAX_BYTES_ONLY_READ)
+                    self._keep_before(place, text if text == event.text else self._masked(text))
         self._counted(event.text)
         self._calls.append(
             Call(name=call.name, arguments=self._masked(call.arguments), result=event.text, failed=event.failed)
         )
+
+    def _place_of(self, call: ToolCallRequest) -> str | None:
+        path = call.arguments.get(_PATH_ARGUMENTS.get(call.name, ""))
+        return place_of(self._recorder.policy, path) if isinstance(path, str) else None
+
+    def _first_text(self, place: str, max_bytes: int) -> str | None:
+        since = self._started_at if self._may_have_changed else None
+        return text_at(self._recorder.policy.workspace, place, max_bytes, since)
+
+    def _last_text(self, place: str) -> str | None:
+        return self._counted(self._masked(text_at(self._recorder.policy.workspace, place, self._room)))
+
+    def _keep_before(self, place: str, text: str | None) -> None:
+        # After a command, a file that is absent now may have been there at the start.
+        if place not in self._touched and (text is not None or not self._may_have_changed):
+            self._before[place] = self._counted(text)
+        self._touched.add(place)
 
     def _counted(self, text: str | None) -> str | None:
         """This bounds memory during the turn. The exact size is checked at its end."""
@@ -177,7 +194,7 @@ class Recording:
             return
         reason, after, earlier = self._reason or self._objection(event), {}, turn.earlier_records
         try:
-            after = {} if reason else {place: self._counted(self._text_at(place)) for place in self._written}
+            after = {} if reason else {place: self._last_text(place) for place in self._written}
         except Unsafe as unsafe:
             reason = str(unsafe)
         capture = Capture(

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from bos.core import Secrets
+from bos import posix
 from bos.exts.evaluation.shadow.timing import DELEGATING_TOOL
 from bos.exts.tools.contract import PathPolicy, is_within
 
@@ -18,6 +18,10 @@ class Unsafe(Exception):
     """Why a turn cannot be replayed faithfully, or kept safely."""
 
 
+class TooLarge(Unsafe):
+    """A file does not fit."""
+
+
 def place_of(policy: PathPolicy, path: str) -> str | None:
     """Its path from the workspace. None for what is free to read but is not the project's, such as a cut result."""
     try:
@@ -30,10 +34,10 @@ def place_of(policy: PathPolicy, path: str) -> str | None:
     return policy.display(real).removeprefix("./") if is_own else None
 
 
-def text_at(workspace: str, place: str, secrets: Secrets, max_bytes: int, since: float | None = None) -> str | None:
-    """Redacted; None if there is no such file. It must not have changed after `since`."""
+def text_at(workspace: str, place: str, max_bytes: int, since: float | None = None) -> str | None:
+    """Not yet redacted; None if there is no such file. It must not have changed after `since`."""
     try:
-        descriptor = os.open(f"{workspace}/{place}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        descriptor = os.open(f"{workspace}/{place}", os.O_RDONLY | posix.NO_WAIT | posix.NO_FOLLOW)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
@@ -41,8 +45,8 @@ def text_at(workspace: str, place: str, secrets: Secrets, max_bytes: int, since:
             if since is not None and status.st_ctime > since:
                 raise Unsafe(f"another tool changed {place} before it could be captured")
             if status.st_size > max_bytes:
-                raise Unsafe(f"with {place}, the capture is over max_capture_bytes")
-            return redacted(os.read(descriptor, status.st_size).decode(), secrets)
+                raise TooLarge(f"with {place}, the capture is over max_capture_bytes")
+            return os.read(descriptor, status.st_size).decode()
         finally:
             os.close(descriptor)
     except (FileNotFoundError, NotADirectoryError):
@@ -51,7 +55,3 @@ def text_at(workspace: str, place: str, secrets: Secrets, max_bytes: int, since:
         raise Unsafe(f"{place} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise Unsafe(f"{place} is not UTF-8 text, so it cannot be redacted") from None
-
-
-def redacted(text: str, secrets: Secrets) -> str:
-    return secrets.redact(text) if secrets.redacting else secrets.redact_known(text)

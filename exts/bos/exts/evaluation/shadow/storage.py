@@ -65,7 +65,7 @@ class Store:
 
     async def delete(self, given_id: str) -> None:
         """A capture with its scorecards; or, by `<capture id>.<variant>`, one replay's."""
-        name = await run_in_thread(self.name_of, id_in(given_id))
+        name = await run_in_thread(self.name_of, id_in(given_id) or given_id)
         if given_id == id_in(name):
             await run_in_thread(self.remove, [name])
             return
