@@ -6,8 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import api_reference
 import click
-from config_reference import reference
+import config_reference
 
 from bos import core
 from bos.cli.root import boscli
@@ -44,7 +45,7 @@ def commands(command, parent=None):
 async def config():
     with tempfile.TemporaryDirectory() as empty:
         async with Settings.of(Workspace({}, empty)) as settings:
-            return reference(settings.schema())
+            return config_reference.reference(settings.schema())
 
 
 def methods(contract):
@@ -77,6 +78,7 @@ async def extensions():
 
 def pages(folder):
     contents = {
+        "api.md": ["# Public names", *api_reference.reference(table)],
         "cli.md": ["# Commands", *commands(boscli)],
         "extensions.md": ["# Extension points and hooks", *asyncio.run(extensions())],
     }

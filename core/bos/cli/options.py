@@ -47,3 +47,4 @@ def config_option(command: F) -> F:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+"""`--json`, as the parameter `as_json`."""

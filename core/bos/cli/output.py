@@ -21,10 +21,12 @@ def printable(text: str) -> str:
 
 
 def print_json(value: object) -> None:
+    """For `--json`."""
     click.echo(json.dumps(value, indent=2, default=str))
 
 
 def print_text(text: str) -> None:
+    """A line, with control characters spelt out."""
     click.echo(printable(text))
 
 
@@ -33,6 +35,7 @@ def heading(text: str) -> None:
 
 
 def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), indent: str = "") -> None:
+    """Aligned columns, with control characters spelt out."""
     cells = [[printable(" ".join(str(cell).split())) for cell in row] for row in ([header, *rows] if header else rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
@@ -41,6 +44,7 @@ def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), in
 
 
 def print_warnings(findings: Iterable[Finding]) -> None:
+    """To standard error."""
     for finding in findings:
         click.echo(f"{click.style('Warning:', fg='yellow')} {printable(finding.message)}", err=True)
 

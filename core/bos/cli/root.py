@@ -69,6 +69,7 @@ def boscli() -> None:
 
 
 def main() -> None:
+    """Run `boscli`."""
     # Start-up makes many objects that live to the end: collecting among them, then and at exit, is wasted time.
     gc.set_threshold(50_000)
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):

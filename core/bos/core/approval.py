@@ -18,6 +18,8 @@ GRANTS = "approved_tools"
 
 @dataclass(slots=True)
 class ApprovalRequest:
+    """A call that waits for a decision, with what to show of it."""
+
     call: ToolCallRequest
     reason: str
     detail: str

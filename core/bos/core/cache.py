@@ -33,6 +33,7 @@ def read_cache(name: str) -> Any:
 
 
 def write_cache(name: str, value: Any) -> None:
+    """Keep JSON for later runs. A failure is ignored."""
     path = _path(name)
     with contextlib.suppress(OSError, orjson.JSONEncodeError):
         content = orjson.dumps([hashlib.sha256(orjson.dumps(value)).hexdigest(), value])

@@ -9,6 +9,8 @@ from bos.core.services import Services
 
 @runtime_checkable
 class Cluster(Protocol):
+    """A mail route that joins several gateways into one service."""
+
     def broadcast(self, news: Any) -> None:
         """Send plain JSON of any size to every other node, in order, without waiting. An outage may lose some."""
 

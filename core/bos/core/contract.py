@@ -31,6 +31,8 @@ class ChatRecord(TypedDict):
 
 
 class ChatInfo(NamedTuple):
+    """A row of `ChatStore.list_chats`."""
+
     chat_id: str
     updated_at: float
     """Seconds since the epoch."""
@@ -58,11 +60,15 @@ class ChatStore(Protocol):
 
 
 class Consolidator(Protocol):
+    """Summarises a chat that has grown too long."""
+
     async def consolidate(self, messages: Sequence[Message], *, model: str, max_tokens: int) -> str:
         """Summarise `messages`. `model` is the agent's, and `max_tokens` its context budget."""
 
 
 class Envelope(NamedTuple):
+    """One piece of mail."""
+
     sender: str
     recipient: str
     content: Any
@@ -73,6 +79,8 @@ class Envelope(NamedTuple):
 
 
 class MailBox(Protocol):
+    """One address of a `MailRoute`."""
+
     address: str
     peer: str | None
 
@@ -86,6 +94,8 @@ class MailBox(Protocol):
 
 
 class MailRoute(Protocol):
+    """Carries mail between addresses."""
+
     def bind(self, address: str, peer: str | None = None) -> MailBox:
         """The mailbox of `address`. What it sends goes to `peer`, unless it names a recipient."""
 
@@ -93,6 +103,8 @@ class MailRoute(Protocol):
 
 
 class JobRunner(Protocol):
+    """Runs work off a turn's path. One whose jobs outlast the process is also a `JobQueue`."""
+
     def register(self, kind: str, handler: Callable[[Any], Awaitable[object]]) -> None: ...
 
     async def submit(self, kind: str, payload: Any = None) -> str:
@@ -124,6 +136,8 @@ class ChannelMailBox(MailBox, Protocol):
 
 
 class Channel(Protocol):
+    """A bridge between a chat app and an actor."""
+
     async def run(self, mailbox: ChannelMailBox) -> None:
         """Until cancelled: send each incoming text with its conversation's chat id, and show each answer.
 
@@ -132,6 +146,8 @@ class Channel(Protocol):
 
 
 class TurnInterceptor(Protocol):
+    """Watches, changes or stops a turn."""
+
     async def intercept(self, stage: Stage, context: TurnContext) -> None:
         """Called at every stage, or only at those in the object's `stages`, if it has that attribute."""
 

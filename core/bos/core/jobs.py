@@ -11,6 +11,8 @@ JobState: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cance
 
 
 class Job(NamedTuple):
+    """A job of a `JobQueue`, as it stood when it was read."""
+
     id: str
     kind: str
     payload: Any
@@ -29,6 +31,8 @@ class Job(NamedTuple):
 
 @runtime_checkable
 class JobQueue(Protocol):
+    """A job runner whose jobs outlast the process."""
+
     async def enqueue(
         self, kind: str, payload: Any = None, *, job_id: str | None = None, run_at: float = 0, lock: str | None = None
     ) -> str:
@@ -60,6 +64,7 @@ class JobQueue(Protocol):
 
 
 async def job_queue(services: Services) -> JobQueue:
+    """The app's job runner. Raises `ConfigError` unless it is a `JobQueue`."""
     if not isinstance(runner := await services.get("job_runner"), JobQueue):
         name = services.harness["job_runner"]
         raise ConfigError(f"{name} does not keep its jobs: it is no JobQueue. Choose another [harness] job_runner.")

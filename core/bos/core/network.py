@@ -29,6 +29,7 @@ def curl_options(env: Mapping[str, str], scheme: str, host: str) -> dict[int, An
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host is this machine, without a lookup."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:

@@ -79,6 +79,8 @@ def _inside_quotes(value: str) -> list[str]:
 
 
 class Secrets:
+    """The secrets that an app knows, and the means to hide them."""
+
     def __init__(self) -> None:
         self.redacting = True
         self.variables: set[str] = set()

@@ -39,6 +39,7 @@ def requests_in(records: Iterable[Any]) -> list[Request]:
 
 
 def total_usage(requests: Iterable[Request]) -> Usage:
+    """The sum of each kind of token."""
     total: Usage = {}
     for request in requests:
         _add_to(total, request.usage)

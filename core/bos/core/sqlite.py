@@ -27,6 +27,8 @@ _NEXT_STEPS = {
 
 
 class SqliteSchema(NamedTuple):
+    """Opens a private SQLite file, and brings its tables up to date."""
+
     contents: str
     """What errors call them, such as "memories"."""
     version: int

@@ -108,6 +108,7 @@ def error_body(status: int, message: str) -> dict[str, Any]:
 
 
 def error_response(status: int, message: str) -> Response:
+    """A response in the gateway's shape for errors."""
     response = json_response(error_body(status, message), status)
     response.headers.update({401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(status, {}))
     return response

@@ -17,6 +17,8 @@ _FRAME_BYTES = 500  # what a frame costs in memory, apart from its text
 
 
 class Subscription:
+    """The frames of some topics, for one listener."""
+
     def __init__(self) -> None:
         self.topics: set[str] = set()
         self.fell_behind = False

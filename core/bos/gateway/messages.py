@@ -64,6 +64,8 @@ def interrupted() -> dict[str, Any]:
 
 @dataclass(eq=False, slots=True)
 class Ticket:
+    """An accepted message. Await its `outcome`."""
+
     message: Message
     outcome: asyncio.Future[dict[str, Any]] = field(default_factory=lambda: asyncio.get_running_loop().create_future())
     """The last frame of the message's turn: `turn_end` or `error`."""

@@ -31,6 +31,7 @@ _CHECKPOINTS = ("pep_checkpoints", "FileCheckpoints")
 
 
 def new_chat_id() -> str:
+    """An unused id that sorts by time."""
     return f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(4).hex()}"
 
 

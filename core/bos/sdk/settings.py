@@ -156,6 +156,8 @@ async def change_setting(
 
 
 class SettingChange(NamedTuple):
+    """Edits of the config that are checked, and not yet saved."""
+
     names: Sequence[str]
     """The key, as in `["agents", "main", "model"]`."""
     value: Any

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
 
 
 class GatewayAddress(NamedTuple):
+    """What `connect_to_gateway` returns."""
+
     url: str
     """Such as `http://127.0.0.1:8000`, with no slash at the end."""
     key: str

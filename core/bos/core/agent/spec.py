@@ -10,6 +10,8 @@ from bos.core.models.client import MAX_RETRIES, STALL_TIMEOUT
 
 @dataclass(frozen=True)
 class AgentSpec:
+    """An agent's settings, once all its layers are merged."""
+
     name: str
     agent_name: str
     description: str = ""

@@ -34,6 +34,8 @@ class Bound(NamedTuple):
 
 
 class Registry:
+    """One app's extensions."""
+
     def __init__(self, tables: Mapping[str, Mapping[str, Any]], sources: Sources, bos_dir: Path) -> None:
         self.tables = tables
         """`[exts]`: point, then implementation, then setting."""

@@ -43,6 +43,8 @@ async def _listed(store: ChatStore) -> list[str]:
 
 
 class ChatStoreContract(Contract):
+    """Tests that any `ep_chat_store` must pass."""
+
     point = "ep_chat_store"
 
     durable = True

@@ -39,6 +39,8 @@ async def _echo(job: Job) -> Any:
 
 
 class JobQueueContract(Contract):
+    """Tests that any `JobQueue` must pass."""
+
     point = "ep_job_runner"
 
     @check

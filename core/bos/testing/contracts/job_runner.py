@@ -8,6 +8,8 @@ from bos.testing.contracts.base import AWKWARD_JSON, Contract, check, is_still_w
 
 
 class JobRunnerContract(Contract):
+    """Tests that any `ep_job_runner` must pass."""
+
     point = "ep_job_runner"
 
     @check

@@ -15,6 +15,8 @@ from bos.testing.contracts.base import (
 
 
 class MailRouteContract(Contract):
+    """Tests that any `ep_mail_route` must pass."""
+
     point = "ep_mail_route"
 
     durable = True
