@@ -43,7 +43,7 @@ def definition(module, name):
         targets = getattr(statement, "targets", [getattr(statement, "target", statement)])
         if any(name in (getattr(each, "id", None), getattr(each, "name", None)) for each in targets):
             return statement, following
-    raise LookupError(f"{module.__name__} does not define {name}")
+    return definition(inspect.getmodule(getattr(module, name)), name)  # one that is imported on first use
 
 
 def summary(docstring):
