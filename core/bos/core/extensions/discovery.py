@@ -61,6 +61,7 @@ def discover(
     for entry in installed.entry_points:
         if (
             entry.group not in GROUPS
+            and entry.distribution != DISTRIBUTION
             and switches.allow_module(_installed_module(entry))
             and (meant := nearest(entry.group, GROUPS, 0.85))
         ):

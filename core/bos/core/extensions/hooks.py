@@ -73,14 +73,14 @@ def hookimpl(function: Target) -> Target:
     name = function.__name__
     if inspect.iscoroutinefunction(function):
         raise ExtensionError(f"Hook {name} is called synchronously. Remove `async`.")
-    trial = new_manager()
+    known = [each for each in vars(HookSpecs) if each.startswith("bos_")]
+    if name not in known:
+        raise ExtensionError(f"There is no hook {name}.{did_you_mean(name, known)}")
+    trial = pluggy.PluginManager("bos")
+    trial.add_hookspecs(type("Spec", (), {name: vars(HookSpecs)[name]}))  # reading every spec for each hook is slow
     try:
         register(trial, function, function.__module__)
-        trial.check_pending()
     except pluggy.PluginValidationError:
-        known = [each for each in vars(HookSpecs) if each.startswith("bos_")]
-        if name not in known:
-            raise ExtensionError(f"There is no hook {name}.{did_you_mean(name, known)}") from None
         allowed = ", ".join(getattr(trial.hook, name).spec.argnames)
         raise ExtensionError(f"Hook {name} has a parameter that it is not given. Write {name}({allowed}).") from None
     declare(Declaration(HOOK, name, function))
