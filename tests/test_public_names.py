@@ -13,7 +13,7 @@ PUBLIC = {
         LLMResponse LONGEST_SECRET MailBox MailRoute Message Notice OutputError PluginServices Problem ProviderError
         ProviderStream REDACTED Rank Reasoning Registry Request SUBCHAT Secrets Services Setting SqliteSchema Stage
         Stamp StoreError ToolCallRequest ToolCaller ToolContext ToolError ToolRegistry TurnContext TurnEvent
-        TurnInterceptor Usage cache_folder check_binding clean_json clean_text compile_schema config_folder
+        TurnInterceptor Usage cache_folder check_binding check_format clean_json clean_text compile_schema config_folder
         curl_options data_folder decode_line describe_exception did_you_mean encode_line ep_agent ep_channel
         ep_chat_store ep_consolidator ep_job_runner ep_mail_route ep_plugin ep_provider ep_tool ep_turn_interceptor
         estimate_tokens file_stem hookimpl is_loopback job_queue leaves matching merge_tables printable read_cache

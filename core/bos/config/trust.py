@@ -1,10 +1,15 @@
 """Which folders' configuration and code the user has agreed to run."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
+from bos.core.atomic import write_atomically
 from bos.core.folders import data_folder
+from bos.core.formats import check_format
+
+_VERSION = 1
 
 
 def _marker(folder: Path) -> Path:
@@ -12,14 +17,25 @@ def _marker(folder: Path) -> Path:
     return data_folder() / "trusted" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
 
 
+def _folder_in(marker: Path) -> Path | None:
+    """A marker that is missing or damaged trusts nothing."""
+    try:
+        stored = dict(json.loads(marker.read_bytes()))
+        check_format(stored, marker, _VERSION)
+        return Path(stored["folder"])
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
+
+
 def is_trusted(folder: Path) -> bool:
-    return os.environ.get("BOS_TRUST_WORKSPACE") == "1" or os.path.isfile(_marker(folder))
+    return os.environ.get("BOS_TRUST_WORKSPACE") == "1" or _folder_in(_marker(folder)) is not None
 
 
 def trust(folder: Path) -> None:
-    marker = _marker(folder)
+    if _folder_in(marker := _marker(folder)):
+        return
     marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    marker.write_bytes(os.fsencode(folder.resolve()))
+    write_atomically(marker, json.dumps({"v": _VERSION, "folder": str(folder.resolve())}).encode(), mode=0o600)
 
 
 def revoke(folder: Path) -> None:
@@ -27,4 +43,4 @@ def revoke(folder: Path) -> None:
 
 
 def trusted_folders() -> list[Path]:
-    return sorted(Path(os.fsdecode(marker.read_bytes())) for marker in (data_folder() / "trusted").glob("*"))
+    return sorted(filter(None, map(_folder_in, (data_folder() / "trusted").glob("*"))))

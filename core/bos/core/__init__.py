@@ -62,6 +62,7 @@ from bos.core.extensions.stamps import Stamp
 from bos.core.extensions.tools import ToolRegistry
 from bos.core.files import JsonlFile, decode_line, encode_line, file_stem, store_errors
 from bos.core.folders import cache_folder, config_folder, data_folder
+from bos.core.formats import check_format
 from bos.core.frontmatter import split_frontmatter
 from bos.core.jobs import Job, JobQueue, JobState, job_queue
 from bos.core.journal import Journal
@@ -143,6 +144,7 @@ __all__ = [
     "Usage",
     "cache_folder",
     "check_binding",
+    "check_format",
     "clean_json",
     "clean_text",
     "compile_schema",

@@ -34,12 +34,20 @@ class JobQueue(Protocol):
     """A job runner whose jobs outlast the process."""
 
     async def enqueue(
-        self, kind: str, payload: Any = None, *, job_id: str | None = None, run_at: float = 0, lock: str | None = None
+        self,
+        kind: str,
+        payload: Any = None,
+        *,
+        job_id: str | None = None,
+        run_at: float = 0,
+        lock: str | None = None,
+        chat_id: str | None = None,
     ) -> str:
         """Store a job for whichever process serves `kind`, and return its id.
 
         If a job with `job_id` is known, in any state, nothing is added. Jobs with the same `lock` run one at a time, in
-        the order in which they came. A job has `run_at` or `lock`, and not both.
+        the order in which they came. A job has `run_at` or `lock`, and not both. `chat_id` names the chat whose
+        text it holds, for `forget_chat`.
         """
 
     async def serve(
@@ -61,6 +69,9 @@ class JobQueue(Protocol):
 
     async def cancel(self, job_id: str) -> bool:
         """Cancel a queued job, or a running one's handler in whichever process. False if it has ended."""
+
+    async def forget_chat(self, chat_id: str) -> None:
+        """Remove the chat's jobs: now if they have ended, and else when they end."""
 
 
 async def job_queue(services: Services) -> JobQueue:

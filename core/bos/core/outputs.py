@@ -2,13 +2,16 @@
 
 import contextlib
 import os
+import re
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
 MAX_RESULT_CHARACTERS = 40_000
 _KEPT_SECONDS = 7 * 86400
 _KEPT_BYTES = 2**30
+_MENTION = re.compile(r"/([0-9a-f]{16}\.txt), byte_offset=")
 
 
 class Outputs:
@@ -27,6 +30,11 @@ class Outputs:
                     path.unlink()
         path = self.folder / f"{os.urandom(8).hex()}.txt"
         return open(path, "x", encoding="utf-8", newline="", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+    def forget(self, results: Iterable[str]) -> None:
+        """Remove the files that these tool results point to."""
+        for name in {name for result in results for name in _MENTION.findall(result)}:
+            (self.folder / name).unlink(missing_ok=True)
 
     def shorten(self, text: str) -> str:
         """The start and the end of a long text, with where the whole of it is. It blocks."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from bos.core.agent.running import RunningTurns
 from bos.core.approval import Approver
+from bos.core.errors import StoreError
 from bos.core.expansion import Expander
 from bos.core.extensions.registry import Registry
 from bos.core.models.client import LLMClient
@@ -167,6 +168,18 @@ class Services:
         return min(
             (name for name, each in extensions.items() if each.metadata.get("chat_store") == store), default=None
         )
+
+    async def erase_chat(self, chat_id: str) -> None:
+        """Remove one chat and all that is kept about it. The caller keeps turns out of it."""
+        # The chat goes last, so that an erasure which was cut short can be asked for again.
+        if forget_jobs := getattr(await self.get("job_runner"), "forget_chat", None):
+            await forget_jobs(chat_id)
+        with suppress(StoreError, OSError):  # a chat that cannot be read can still be deleted
+            messages = [record["llm_message"] for record in await self.chat_store.read(chat_id)]
+            self.outputs.forget(str(each.get("content")) for each in messages if each.get("role") == "tool")
+        await self.chat_store.delete(chat_id)
+        if deleted := self.registry.hook("bos_chat_deleted"):
+            deleted(services=self, chat_id=chat_id)
 
     async def aclose(self) -> None:
         """Jobs end first, since they may run turns; then turns, since they use everything else."""

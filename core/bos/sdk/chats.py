@@ -22,6 +22,7 @@ from bos.core import (
     total_usage,
 )
 from bos.core.approval import GRANTS
+from bos.core.formats import NewerFormat
 from bos.sdk.transcripts import NOTE, messages_of, turns_of
 
 _TITLE_CHARACTERS = 200
@@ -41,7 +42,7 @@ async def list_chats(
     """The newest chats first. Only those returned are read, and prices are loaded only for `cost`."""
     rows = []
     for chat in await find_chats(services, subagents=subagents, limit=limit):
-        records = await services.chat_store.read(chat.chat_id)
+        records = await _records_to_list(services, chat.chat_id)
         title = next((each["text"] for each in messages_of(records) if each["role"] == "user"), "")
         rows.append(
             {
@@ -104,7 +105,7 @@ async def search_chats(
     pattern = re.compile(re.escape(text), re.IGNORECASE)
     hits: list[dict[str, Any]] = []
     for chat in await find_chats(services, subagents=subagents):
-        for number, turn in enumerate(turns_of(await services.chat_store.read(chat.chat_id)), 1):
+        for number, turn in enumerate(turns_of(await _records_to_list(services, chat.chat_id)), 1):
             for message in messages_of(turn):
                 whole = "\n".join([message["text"], *(f"{c['name']} {c['arguments']}" for c in message["calls"])])
                 if match := pattern.search(whole):
@@ -139,8 +140,8 @@ async def delete_chat(services: Services, chat_id: str) -> dict[str, Any]:
         children = sorted(chat.chat_id for chat in await find_chats(services, prefix=chat_id + SUBCHAT))
         for child in children:  # first, so that an interruption leaves none without its parent
             async with _holding(services, child):
-                await _remove(services, child)
-        await _remove(services, chat_id)
+                await services.erase_chat(child)
+        await services.erase_chat(chat_id)
     return {"deleted": [chat_id, *children]}
 
 
@@ -259,10 +260,13 @@ def _unapproved(record: ChatRecord) -> ChatRecord:
     return {**record, "metadata": {**record["metadata"], "state": kept}}
 
 
-async def _remove(services: Services, chat_id: str) -> None:
-    await services.chat_store.delete(chat_id)
-    if deleted := services.registry.hook("bos_chat_deleted"):
-        deleted(services=services, chat_id=chat_id)
+async def _records_to_list(services: Services, chat_id: str) -> Sequence[ChatRecord]:
+    """One chat that a newer BOS wrote must not hide the others."""
+    try:
+        return await services.chat_store.read(chat_id)
+    except NewerFormat as error:
+        services.registry.warn(str(error), fault=False)
+        return []
 
 
 async def _join_last_turn(services: Services, chat_id: str, message: dict[str, Any], metadata: dict[str, Any]) -> None:

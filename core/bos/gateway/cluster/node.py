@@ -124,7 +124,8 @@ class Node:
         job_id = job_id_of(message["id"], len(earlier))
         board.tickets.setdefault(job_id, []).append(ticket)  # first, since another node may answer at once
         try:
-            await self._queue.enqueue(KIND, payload, job_id=job_id, lock=f"chat:{message['chat_id']}")
+            chat_id = message["chat_id"]
+            await self._queue.enqueue(KIND, payload, job_id=job_id, lock=f"chat:{chat_id}", chat_id=chat_id)
         except BaseException:
             if job_id in board.tickets:
                 board.tickets[job_id].remove(ticket)

@@ -158,6 +158,29 @@ class JobQueueContract(Contract):
                 assert not await queue.cancel(job_id), "cancel() must return False unless it is queued or running"
 
     @check
+    async def test_a_forgotten_chats_jobs_go_once_they_have_ended(self) -> None:
+        gate = _Gate()
+        async with self._service() as queue:
+            for name, chat_id in ("ended", "c"), ("waiting", "c"), ("other", "d"):
+                await queue.enqueue("idle", job_id=name, chat_id=chat_id)
+            for name in "ended", "other":
+                await queue.cancel(name)
+            await queue.enqueue("work", job_id="running", lock="one", chat_id="c")
+            await queue.enqueue("work", job_id="next", lock="one")
+            async with self._serving(queue, gate, 1):
+                await self._next(gate, "running", "a queued job must start")
+                await queue.forget_chat("c")
+                assert not await queue.job("ended"), "forget_chat() must remove the jobs that have ended"
+                assert await queue.cancel("waiting"), "forget_chat() must leave a queued job to run"
+                gate.through["running"].set()
+                await self._next(gate, "next", "a forgotten job must free its lock")
+                left = {job.id for job in await queue.jobs()}
+                assert left == {"other", "next"}, (
+                    "forget_chat() must remove that chat's jobs as they end, and no others"
+                )
+                gate.through["next"].set()
+
+    @check
     async def test_cancelling_reaches_a_queued_job_and_a_running_one(self) -> None:
         gate = _Gate()
         async with self._service() as queue, self._service() as other:

@@ -15,6 +15,7 @@ from bos.core import (
     Job,
     Services,
     StoreError,
+    check_format,
     clean_json,
     did_you_mean,
     job_queue,
@@ -24,6 +25,8 @@ from bos.sdk import BosApp, new_chat_id
 if TYPE_CHECKING:
     from bos.gateway import Frame, Runtime, Ticket
 
+VERSION = 1
+"""Of the payloads of runs, schedules and ticks."""
 RUN = "agent_run"
 JOB_KEY = "job_id"
 """In the metadata of every unattended turn."""
@@ -51,6 +54,7 @@ async def enqueue_run(
     check_run(services, prompt, actor=actor, chat_id=chat_id, channel=channel, channel_chat=channel_chat)
     texts = {"prompt": prompt, "metadata": {**(metadata or {}), "surface": surface}}
     payload = {
+        "v": VERSION,
         **services.secrets.masked_text(clean_json(texts)),
         "actor": actor,
         "chat_id": chat_id or new_chat_id(),
@@ -58,7 +62,8 @@ async def enqueue_run(
         "channel_chat": channel_chat,
     }
     queue = await job_queue(services)
-    return await queue.enqueue(RUN, clean_json(payload), job_id=job_id, lock=chat_id and f"{RUN}:{chat_id}")
+    stored, lock = clean_json(payload), chat_id and f"{RUN}:{chat_id}"
+    return await queue.enqueue(RUN, stored, job_id=job_id, lock=lock, chat_id=stored["chat_id"])
 
 
 def check_run(
@@ -96,6 +101,11 @@ def _runtime_table(services: Services) -> Mapping[str, Any]:
     return table
 
 
+def payload_of(job: Job) -> dict[str, Any]:
+    check_format(job.payload, f"The job {job.id}", VERSION)
+    return {key: value for key, value in job.payload.items() if key != "v"}
+
+
 def turn_id_of(job: Job) -> str:
     """The same after a cut-off, so that the turn goes on; and another after a retry, so that it starts afresh."""
     return f"{job.id}.{job.retries}" if job.retries else job.id
@@ -107,7 +117,7 @@ async def serve_runs(runtime: Runtime) -> None:
 
 
 async def _run(runtime: Runtime, job: Job) -> str:
-    run = job.payload
+    run = payload_of(job)
     frame = await _last_frame(runtime, job)
     answered, text = frame["type"] == "turn_end", runtime.app.services.secrets.redact(frame["text"])
     if frame.get("status") == 503 and runtime.stopping.is_set():

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bos.core import ConfigError, Job, JobQueue, Problem, Services, clean_json, did_you_mean, job_queue
-from bos.exts.automation.runs import check_run
+from bos.exts.automation.runs import VERSION, check_run, payload_of
 from bos.exts.automation.schedule_options import DEFAULTS, SECTION
 from bos.exts.automation.timing import next_time
 
@@ -99,7 +99,7 @@ async def save(services: Services, schedule: Schedule) -> dict[str, Any]:
     alike = {job.id for job in older if (job.payload.get("cron"), job.payload.get("timezone")) == timing}
     # A run that is due, or was missed, outlasts a change that leaves the times alone.
     after = min([after, *(job.payload["due"] - 1 for job in older if job.payload.get("entry") in alike)])
-    await add_tick(queue, await queue.enqueue(SCHEDULE, schedule._asdict()), schedule, after)
+    await add_tick(queue, await queue.enqueue(SCHEDULE, {"v": VERSION, **schedule._asdict()}), schedule, after)
     await _cancel(queue, older)
     return schedule.row()
 
@@ -118,7 +118,7 @@ async def reconcile(services: Services) -> None:
     for problem in problems:
         services.registry.warn(str(problem))
     for name, entry in (await stored(queue)).items():
-        schedule = Schedule(**entry.payload)
+        schedule = Schedule(**payload_of(entry))
         if schedule == wanted.get(name) or not (schedule.configured or name in wanted):
             wanted.pop(name, None)
             await add_tick(queue, entry.id, schedule, time.time())
@@ -132,19 +132,19 @@ async def reconcile(services: Services) -> None:
 
 async def add_tick(queue: JobQueue, entry_id: str, schedule: Schedule, after: float) -> None:
     due = int(next_time(schedule.cron, schedule.timezone, after).timestamp())
-    payload = {"name": schedule.name, "entry": entry_id, "due": due}
+    payload = {"v": VERSION, "name": schedule.name, "entry": entry_id, "due": due}
     await queue.enqueue(TICK, payload, job_id=f"{entry_id}.{due}", run_at=due)
 
 
 async def stored(queue: JobQueue) -> dict[str, Job]:
     """The newest entry under each name."""
     entries = await queue.jobs(kinds=[SCHEDULE], states=["queued"], limit=EVERY)
-    return {entry.payload["name"]: entry for entry in reversed(entries)}
+    return {payload_of(entry)["name"]: entry for entry in reversed(entries)}
 
 
 async def _in_force(services: Services) -> dict[str, Schedule]:
     """With the config as it is now, whether or not a gateway has read it."""
-    made = (Schedule(**entry.payload) for entry in (await stored(await job_queue(services))).values())
+    made = (Schedule(**payload_of(entry)) for entry in (await stored(await job_queue(services))).values())
     return {each.name: each for each in made if not each.configured} | configured(services)[0]
 
 

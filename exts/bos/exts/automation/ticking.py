@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from bos.core import ConfigError, Job, Services, StoreError, job_queue
-from bos.exts.automation.runs import RUN, enqueue_run
+from bos.exts.automation.runs import RUN, enqueue_run, payload_of
 from bos.exts.automation.schedules import EVERY, TICK, Schedule, add_tick, reconcile, stored
 
 logger = logging.getLogger(__name__)
@@ -23,11 +23,12 @@ async def serve_schedules(services: Services, stopping: asyncio.Event) -> None:
 
 async def _persist(services: Services, tick: Job) -> str:
     """A tick that failed would be its schedule's last. Each of its steps is safe to repeat."""
+    name = payload_of(tick)["name"]
     while True:
         try:
             return await _tick(services, tick)
         except StoreError as error:
-            logger.error("The schedule %r waits for the job queue: %s", tick.payload["name"], error)
+            logger.error("The schedule %r waits for the job queue: %s", name, error)
             await asyncio.sleep(_RETRY_SECONDS)
 
 
@@ -36,7 +37,7 @@ async def _tick(services: Services, tick: Job) -> str:
     entry = (await stored(queue)).get(name)
     if entry is None or entry.id != tick.payload["entry"]:
         return "The schedule has been changed or deleted."
-    schedule, now = Schedule(**entry.payload), time.time()
+    schedule, now = Schedule(**payload_of(entry)), time.time()
     if not schedule.catch_up and now - due > ON_TIME_SECONDS:
         await add_tick(queue, entry.id, schedule, now - ON_TIME_SECONDS)
         return _skipped(name, "it was missed, and catch_up is off.")

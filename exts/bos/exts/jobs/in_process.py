@@ -57,9 +57,16 @@ class InProcJobRunner:
             await asyncio.wait(self._jobs)
 
     async def enqueue(
-        self, kind: str, payload: Any = None, *, job_id: str | None = None, run_at: float = 0, lock: str | None = None
+        self,
+        kind: str,
+        payload: Any = None,
+        *,
+        job_id: str | None = None,
+        run_at: float = 0,
+        lock: str | None = None,
+        chat_id: str | None = None,
     ) -> str:
-        return await self._stored().enqueue(kind, payload, job_id, run_at, lock)
+        return await self._stored().enqueue(kind, payload, job_id, run_at, lock, chat_id)
 
     async def serve(
         self, kind: str, handler: Callable[[Job], Awaitable[Any]], *, concurrency: int, stopping: asyncio.Event
@@ -77,6 +84,9 @@ class InProcJobRunner:
 
     async def cancel(self, job_id: str) -> bool:
         return await self._stored().cancel(job_id)
+
+    async def forget_chat(self, chat_id: str) -> None:
+        await self._stored().forget_chat(chat_id)
 
     def _stored(self) -> "StoredJobs":
         from bos.exts.jobs.stored import StoredJobs  # SQLite is imported only by those who use it

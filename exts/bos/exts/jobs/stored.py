@@ -30,11 +30,20 @@ class StoredJobs:
         self.folder = services.bos_dir / "jobs/queue"
         self._turn = services.lock(StoredJobs)  # SQLite's own way to wait is to sleep
 
-    async def enqueue(self, kind: str, payload: Any, job_id: str | None, run_at: float, lock: str | None) -> str:
+    async def enqueue(
+        self, kind: str, payload: Any, job_id: str | None, run_at: float, lock: str | None, chat_id: str | None
+    ) -> str:
         if run_at and lock is not None:
             raise ExtensionError("A job has run_at or lock, and not both. Leave one out.")
         job_id = clean_text(job_id or os.urandom(8).hex())
-        row = job_id, kind, _encoded(payload, "payload"), run_at, lock and clean_text(lock)
+        row = (
+            job_id,
+            kind,
+            _encoded(payload, "payload"),
+            run_at,
+            lock and clean_text(lock),
+            chat_id and clean_text(chat_id),
+        )
         await self.transact(lambda db: table.add(db, *row), create=True, ring=True)
         return job_id
 
@@ -52,6 +61,9 @@ class StoredJobs:
 
     async def cancel(self, job_id: str) -> bool:
         return bool(await self.transact(lambda db: table.cancel(db, clean_text(job_id)), ring=True))
+
+    async def forget_chat(self, chat_id: str) -> None:
+        await self.transact(lambda db: table.forget_chat(db, clean_text(chat_id)))
 
     async def transact(self, work: Callable[[Connection], T], *, create: bool = False, ring: bool = False) -> T | None:
         """None if no job was ever stored."""

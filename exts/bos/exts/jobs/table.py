@@ -20,11 +20,15 @@ SCHEMA = SqliteSchema(
         "CREATE TABLE jobs (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
         " state TEXT NOT NULL DEFAULT 'queued', attempts INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0,"
         " retries INTEGER NOT NULL DEFAULT 0, lock TEXT, worker TEXT,"
+        " chat TEXT, is_forgotten INTEGER NOT NULL DEFAULT 0,"
         " created_at REAL NOT NULL, run_at REAL NOT NULL, due_at REAL NOT NULL, ended_at REAL,"
         " error TEXT, payload TEXT NOT NULL, result TEXT NOT NULL DEFAULT 'null')",
         "CREATE INDEX by_state ON jobs (state, kind, due_at)",
         "CREATE INDEX waiting ON jobs (lock) WHERE state = 'queued' AND lock IS NOT NULL",
         "CREATE INDEX held ON jobs (worker, lock) WHERE worker IS NOT NULL",
+        "CREATE INDEX of_chat ON jobs (chat) WHERE chat IS NOT NULL",
+        "CREATE TRIGGER forget AFTER UPDATE ON jobs WHEN new.is_forgotten AND new.ended_at IS NOT NULL"
+        " AND new.worker IS NULL BEGIN DELETE FROM jobs WHERE seq = new.seq; END",
     ),
 )
 _SELECT = f"SELECT {', '.join(Job._fields)} FROM jobs"
@@ -42,11 +46,14 @@ class Round(NamedTuple):
     next_due: float | None = None
 
 
-def add(db: Connection, job_id: str, kind: str, payload: str, run_at: float, lock: str | None) -> bool:
+def add(
+    db: Connection, job_id: str, kind: str, payload: str, run_at: float, lock: str | None, chat: str | None
+) -> bool:
     # A job without a time is due at 0, so that it is not held up if the clock is set back.
-    insert = "INSERT OR IGNORE INTO jobs (id, kind, payload, lock, created_at, run_at, due_at) VALUES (?,?,?,?,?,?,?)"
+    columns = "id, kind, payload, lock, chat, created_at, run_at, due_at"
+    insert = f"INSERT OR IGNORE INTO jobs ({columns}) VALUES (?,?,?,?,?,?,?,?)"
     now = time.time()
-    return db.execute(insert, (job_id, kind, payload, lock, now, run_at or now, run_at)).rowcount > 0
+    return db.execute(insert, (job_id, kind, payload, lock, chat, now, run_at or now, run_at)).rowcount > 0
 
 
 def find(db: Connection, job_id: str) -> Job | None:
@@ -71,6 +78,10 @@ def retry(db: Connection, job_id: str) -> bool:
 def cancel(db: Connection, job_id: str) -> bool:
     update = "UPDATE jobs SET state = 'cancelled', ended_at = ? WHERE id = ? AND state IN ('queued', 'running')"
     return db.execute(update, (time.time(), job_id)).rowcount > 0
+
+
+def forget_chat(db: Connection, chat_id: str) -> None:
+    db.execute("UPDATE jobs SET is_forgotten = 1 WHERE chat = ?", (chat_id,))
 
 
 def claim(db: Connection, worker: str, kind: str, room: int) -> Round:

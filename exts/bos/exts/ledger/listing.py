@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from bos.core import Request, Services, run_in_thread, total_usage
+from bos.core import Request, Services, StoreError, check_format, run_in_thread, total_usage
 from bos.exts.ledger.storage import VERSION, journal_of, shared_ledger_of
 from bos.posix import process_mark
 
@@ -31,7 +31,7 @@ async def list_runs(
     """The newest rows whose fields equal `filters`. `total` counts all that match. A zoneless `since` is local."""
     shared = shared_ledger_of(services)
     lines = await shared.read() if shared else None
-    runs = await run_in_thread(lambda: _runs_in(journal_of(services).unread() if lines is None else lines))
+    runs = await run_in_thread(lambda: _runs_in(journal_of(services).unread() if lines is None else lines, services))
     wanted = {key: value for key, value in filters.items() if value is not None}.items()
     earliest = since.timestamp() if since else 0
     found = [run for run in reversed(runs) if run.started >= earliest and wanted <= run.fields.items()]
@@ -39,12 +39,13 @@ async def list_runs(
     return {"generated_at": _shown(time.time()), "total": len(found), "runs": rows}
 
 
-def _runs_in(lines: Iterable[dict[str, Any]]) -> list[_Run]:
+def _runs_in(lines: Iterable[dict[str, Any]], services: Services) -> list[_Run]:
     runs: list[_Run] = []
     chats: dict[str, dict[str, _Run]] = {}
     for line in lines:
         try:
             if line["v"] != VERSION:
+                check_format(line, "A run that is left out", VERSION)
                 continue
             if "deleted" in line:
                 for each in chats.pop(line["deleted"], {}).values():
@@ -53,6 +54,9 @@ def _runs_in(lines: Iterable[dict[str, Any]]) -> list[_Run]:
             turns = chats.setdefault(line["chat"], {})
             run = turns.get(line["turn"]) or _new_run(line)
             _update(run, line)
+        except StoreError as error:  # another node may be upgraded already
+            services.registry.warn(str(error), fault=False)
+            continue
         except (KeyError, TypeError, ValueError, AttributeError):  # a damaged line costs only itself
             continue
         if line["turn"] not in turns:

@@ -12,7 +12,7 @@ import click
 
 from bos.cli import config_option, print_text, run_in_app
 from bos.core import Journal
-from bos.exts.logs.contract import journal_of
+from bos.exts.logs.contract import journal_of, unread_entries
 
 if TYPE_CHECKING:
     from bos.sdk import BosApp
@@ -49,7 +49,7 @@ def logs(follow: bool, lines: int, level: str, as_json: bool) -> None:
 
 def _unread(journal: Journal, level: str) -> Iterator[dict[str, Any]]:
     ranks = logging.getLevelNamesMapping()
-    for entry in journal.unread():
+    for entry in unread_entries(journal):
         if ranks.get(str(entry.get("level")).upper(), logging.INFO) >= ranks[level.upper()]:
             yield entry
 
@@ -60,5 +60,5 @@ def _print_line(entry: dict[str, Any]) -> None:
 
 def _print_readably(entry: dict[str, Any]) -> None:
     when, level, message, traceback = (str(entry.pop(key, "")) for key in ("time", "level", "msg", "traceback"))
-    fields = " ".join(f"{key}={value}" for key, value in entry.items() if key not in ("pid", "logger"))
+    fields = " ".join(f"{key}={value}" for key, value in entry.items() if key not in ("v", "pid", "logger"))
     print_text(f"{when[:19]}Z {level.upper():7} {message}  {fields}\n{traceback}".rstrip())

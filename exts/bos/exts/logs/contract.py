@@ -3,19 +3,20 @@
 import contextlib
 import os
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
-from bos.core import Journal, Services, StoreError, TurnContext, clean_text, run_in_thread
+from bos.core import Journal, Services, StoreError, TurnContext, check_format, clean_text, run_in_thread
 
+VERSION = 1
 MAX_LOG_BYTES = 4 * 2**20
 RING_SIZE = 64
 
 _MAX_TEXT = 200
 _NOT_SHOWN = ("time", "msg", "turn_id", "call_id")
-_LOG_ONLY = ("level", "pid", "logger")
+_LOG_ONLY = ("v", "level", "pid", "logger")
 
 
 class Recent(TypedDict):
@@ -26,6 +27,12 @@ class Recent(TypedDict):
 
 def journal_of(services: Services) -> Journal:
     return Journal(services.bos_dir / "logs" / "bos.jsonl", MAX_LOG_BYTES)
+
+
+def unread_entries(journal: Journal) -> Iterator[dict[str, Any]]:
+    for entry in journal.unread():
+        check_format(entry, journal.path, VERSION)
+        yield entry
 
 
 open_logs: WeakKeyDictionary[Services, Journal] = WeakKeyDictionary()
@@ -39,7 +46,7 @@ def now() -> str:
 def write_entry(services: Services, level: str, message: object, fields: Mapping[str, Any], time: str) -> None:
     """The message and the fields must be redacted already."""
     if journal := open_logs.get(services):
-        entry = {"time": time, "level": level, "msg": message, "pid": os.getpid()}
+        entry = {"v": VERSION, "time": time, "level": level, "msg": message, "pid": os.getpid()}
         with contextlib.suppress(StoreError):  # there is nowhere left to say so
             journal.append(entry | {key: value for key, value in fields.items() if key not in entry})
 
@@ -70,7 +77,7 @@ class EventRing:
         return {"source": "log", "capacity": RING_SIZE, "events": await run_in_thread(self._logged, services, chat_id)}
 
     def _logged(self, services: Services, chat_id: str | None) -> list[dict[str, Any]]:
-        own = (each for each in journal_of(services).unread() if each.get("logger") == self._logger)
+        own = (each for each in unread_entries(journal_of(services)) if each.get("logger") == self._logger)
         return [{key: value for key, value in each.items() if key not in _LOG_ONLY} for each in _newest(own, chat_id)]
 
 

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
-from bos.core import Envelope, JsonlFile, MailBox, StoreError, ep_mail_route, file_stem
+from bos.core import Envelope, JsonlFile, MailBox, StoreError, check_format, ep_mail_route, file_stem
 from bos.exts.mail.mailboxes import Queue, QueueRoute
 
+_VERSION = 1
 _SPARE_LINES = 64
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ class _FileQueue(Queue):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self._file = JsonlFile(path, _as_entry)
+        self._file = JsonlFile(path, partial(_as_entry, path))
         self._turn = asyncio.Lock()  # so that nobody receives mail whose sync has not ended
         self._pending: dict[str, Envelope] = {}
         self._lines = 0
@@ -114,7 +116,7 @@ class _FileQueue(Queue):
     async def _add(self, batch: dict[_Done, Envelope]) -> None:
         for done in _unsettled(batch):
             try:
-                self._file.append([batch[done]._asdict()])
+                self._file.append([_as_line(batch[done])])
             except StoreError as error:  # content that cannot be stored fails only its own sender
                 done.set_exception(error)
         self._arrival.set()
@@ -127,9 +129,9 @@ class _FileQueue(Queue):
         if not (left := len(self._pending) - len(removed)):
             self._file.clear(sync=False)
         elif self._lines > 2 * left + _SPARE_LINES:
-            await self._file.replace(each._asdict() for each in self._pending.values() if each.id not in removed)
+            await self._file.replace(_as_line(each) for each in self._pending.values() if each.id not in removed)
         else:
-            self._file.append(({"acknowledged": each} for each in removed), sync=False)
+            self._file.append(({"v": _VERSION, "acknowledged": each} for each in removed), sync=False)
         for each in removed:
             self._forget(each)
 
@@ -138,8 +140,13 @@ def _unsettled(batch: Iterable[_Done]) -> list[_Done]:
     return [done for done in batch if not done.done()]
 
 
-def _as_entry(value: dict[str, Any]) -> Envelope | str | None:
+def _as_line(envelope: Envelope) -> dict[str, Any]:
+    return {"v": _VERSION, **envelope._asdict()}
+
+
+def _as_entry(path: Path, value: dict[str, Any]) -> Envelope | str | None:
     """An envelope, or the id of one that was acknowledged."""
+    check_format(value, path, _VERSION)
     if isinstance(acknowledged := value.get("acknowledged"), str):
         return acknowledged
     if all(isinstance(value.get(key), str) for key in ("sender", "recipient", "id")):

@@ -4,14 +4,16 @@ import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mcp.client.auth import OAuthClientProvider
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
 
-from bos.core import read_text, write_atomically
+from bos.core import check_format, read_text, write_atomically
 from bos.exts.mcp_client.definition import Definition
 
 CALLBACK_PORT = 46895
+_VERSION = 1
 
 
 class LoginFile:
@@ -25,16 +27,25 @@ class LoginFile:
 
     async def get_tokens(self) -> OAuthToken | None:
         if not self._afresh:  # read each time, since another process may have refreshed them
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                stored = json.loads(self._definition.login_file.read_bytes())
+            with suppress(ValueError, KeyError, TypeError):
+                stored = self._stored()
                 self._client = stored["client"] and OAuthClientInformationFull.model_validate(stored["client"])
                 self._hold(OAuthToken.model_validate(stored["tokens"]))
         return self.tokens
 
+    def _stored(self) -> dict[str, Any]:
+        """Empty if it is missing or damaged, which a new login mends."""
+        with suppress(OSError, ValueError, TypeError):
+            stored = dict(json.loads(self._definition.login_file.read_bytes()))
+            check_format(stored, self._definition.login_file, _VERSION)
+            return stored
+        return {}
+
     async def set_tokens(self, tokens: OAuthToken) -> None:
+        self._stored()  # a newer BOS's login is not overwritten
         self._hold(tokens)
         client = self._client and self._client.model_dump(mode="json")
-        content = json.dumps({"tokens": tokens.model_dump(mode="json"), "client": client})
+        content = json.dumps({"v": _VERSION, "tokens": tokens.model_dump(mode="json"), "client": client})
         self._definition.login_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(self._definition.login_file, content.encode(), mode=0o600)
 

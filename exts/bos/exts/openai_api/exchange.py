@@ -92,6 +92,4 @@ async def _delete(services: Services, chat_id: str) -> None:
     if any(record["llm_message"].get("tool_calls") for record in records):
         chat_ids += [chat.chat_id for chat in await find_chats(services, prefix=chat_id + SUBCHAT)]
     for each in reversed(chat_ids):
-        await store.delete(each)
-        if deleted := services.registry.hook("bos_chat_deleted"):
-            deleted(services=services, chat_id=each)
+        await services.erase_chat(each)

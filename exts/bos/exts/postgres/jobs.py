@@ -51,7 +51,14 @@ class PostgresJobRunner:
         self._closing = asyncio.Event()
 
     async def enqueue(
-        self, kind: str, payload: Any = None, *, job_id: str | None = None, run_at: float = 0, lock: str | None = None
+        self,
+        kind: str,
+        payload: Any = None,
+        *,
+        job_id: str | None = None,
+        run_at: float = 0,
+        lock: str | None = None,
+        chat_id: str | None = None,
     ) -> str:
         if run_at and lock is not None:
             raise ExtensionError("A job has `run_at` or `lock`, and not both. Leave one out.")
@@ -60,10 +67,11 @@ class PostgresJobRunner:
         job_id = os.urandom(8).hex() if job_id is None else job_id
         keys = [digest(job_id), digest(kind), None if lock is None else digest(lock)]
         row = [*keys, json.dumps(job_id), json.dumps(kind), encoded(payload, "A job's payload"), float(run_at) or None]
+        row.append(None if chat_id is None else digest(chat_id))
         async with self._services.lock(
             (_TABLE, keys[2] or keys[0])
         ):  # in the order of the calls, through an outage too
-            await self._database.query("SELECT bos_job_enqueue(%s, %s, %s, %s, %s, %s, %s)", row)
+            await self._database.query("SELECT bos_job_enqueue(%s, %s, %s, %s, %s, %s, %s, %s)", row)
         return job_id
 
     async def serve(self, kind: str, handler: Handler, *, concurrency: int, stopping: asyncio.Event) -> None:
@@ -95,6 +103,9 @@ class PostgresJobRunner:
 
     async def cancel(self, job_id: str) -> bool:
         return bool((await self._database.query("SELECT bos_job_cancel(%s)", [digest(job_id)]))[0][0])
+
+    async def forget_chat(self, chat_id: str) -> None:
+        await self._database.query("UPDATE bos_jobs SET is_forgotten = true WHERE chat = %s", [digest(chat_id)])
 
     def register(self, kind: str, handler: Callable[[Any], Awaitable[object]]) -> None:
         async def handle(job: Job) -> None:

@@ -21,9 +21,11 @@ call while other nodes run, so upgrading Procrastinate alone changes nothing. Ra
 _TABLES = """
 CREATE TABLE bos_jobs (
     position bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    key text NOT NULL UNIQUE,  -- key, queue and lock are digests; id, kind, payload, result and error are JSON
+    key text NOT NULL UNIQUE,  -- key, queue, lock and chat are digests; id, kind, payload, result and error are JSON
     queue text NOT NULL,
     lock text,
+    chat text,
+    is_forgotten boolean NOT NULL DEFAULT false,
     engine_id bigint,
     crashes int NOT NULL DEFAULT 0,
     is_on_trial boolean NOT NULL DEFAULT false,
@@ -43,6 +45,7 @@ CREATE UNIQUE INDEX ON bos_jobs (engine_id) WHERE engine_id IS NOT NULL;
 CREATE INDEX ON bos_jobs (state, position);
 CREATE INDEX ON bos_jobs (queue, state, position);
 CREATE INDEX ON bos_jobs (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX ON bos_jobs (chat) WHERE chat IS NOT NULL;
 CREATE INDEX bos_waiting_for_lock ON procrastinate_jobs (lock, id) WHERE status IN ('todo', 'doing');
 CREATE INDEX bos_waiting_in_queue ON procrastinate_jobs (queue_name, priority DESC, id) WHERE status = 'todo';
 CREATE INDEX bos_waiting_for_time ON procrastinate_jobs (queue_name, scheduled_at) WHERE status = 'todo';
@@ -63,13 +66,13 @@ BEGIN
 END $$;
 
 CREATE FUNCTION bos_job_enqueue(
-    _key text, _queue text, _lock text, _id text, _kind text, _payload text, _run_at float8
+    _key text, _queue text, _lock text, _id text, _kind text, _payload text, _run_at float8, _chat text
 ) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM bos_job_turn(coalesce(_lock, _key));
     IF NOT EXISTS (SELECT FROM bos_jobs WHERE key = _key) THEN
-        INSERT INTO bos_jobs (key, queue, lock, id, kind, payload, run_at, engine_id) VALUES (
-            _key, _queue, _lock, _id, _kind, _payload, coalesce(_run_at, date_part('epoch', now())),
+        INSERT INTO bos_jobs (key, queue, lock, chat, id, kind, payload, run_at, engine_id) VALUES (
+            _key, _queue, _lock, _chat, _id, _kind, _payload, coalesce(_run_at, date_part('epoch', now())),
             bos_job_defer(_queue, _lock, _run_at)
         );
     END IF;
@@ -171,6 +174,14 @@ BEGIN
     WHERE key = _key AND state IN ('failed', 'cancelled');
     RETURN FOUND;
 END $$;
+
+CREATE FUNCTION bos_job_forget() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    DELETE FROM bos_jobs WHERE position = NEW.position;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER forget AFTER UPDATE ON bos_jobs FOR EACH ROW WHEN (NEW.is_forgotten AND NEW.ended_at IS NOT NULL)
+EXECUTE FUNCTION bos_job_forget();
 
 -- Procrastinate's tables go from empty to thousands of rows in a moment, and plans made for empty ones are kept.
 ALTER FUNCTION bos_job_start SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off;

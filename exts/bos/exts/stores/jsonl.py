@@ -4,10 +4,11 @@ import contextlib
 import os
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from bos.core import ChatInfo, ChatRecord, JsonlFile, ep_chat_store
+from bos.core import ChatInfo, ChatRecord, JsonlFile, check_format, ep_chat_store
 from bos.exts.stores.chat_folder import ChatFolder
 
 _UNKNOWN_TIME = "1970-01-01T00:00:00+00:00"
@@ -65,7 +66,7 @@ class JsonlChatStore:
             return file
         path = self._folder.find(chat_id)
         cached = self._cache.get(chat_id)
-        return cached[0] if cached and cached[0].path == path else JsonlFile(path, _as_record)
+        return cached[0] if cached and cached[0].path == path else JsonlFile(path, partial(_as_record, path))
 
     def _remember(self, chat_id: str, file: JsonlFile[ChatRecord]) -> None:
         """Make it the most recently used, and drop the least recently used until the cache fits."""
@@ -78,7 +79,9 @@ class JsonlChatStore:
             self._cache_room += self._cache.popitem(last=False)[1][1]
 
 
-def _as_record(value: dict[str, Any]) -> ChatRecord | None:
+def _as_record(path: str, value: dict[str, Any]) -> ChatRecord | None:
+    if "v" in value:  # version 1 is the published shape, which has none
+        check_format(value, path)
     message = value.get("llm_message")
     if not (isinstance(message, dict) and isinstance(message.get("role"), str)):
         return None

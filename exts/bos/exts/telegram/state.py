@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from bos.core import StoreError, run_in_thread, store_errors, write_atomically
+from bos.core import StoreError, check_format, run_in_thread, store_errors, write_atomically
 
+_VERSION = 1
 _BATCH = 100  # the most updates that Telegram sends at once, and so the most that it can repeat
 
 
@@ -31,6 +32,7 @@ class BotState:
         try:
             with store_errors("read", file):
                 saved = json.loads(file.read_bytes()) if file.exists() else {"chats": {}, "handled": []}
+            check_format(dict(saved), file, _VERSION)
             self._chats: dict[str, str] = dict(saved["chats"])
             self.handled: list[int] = list(saved["handled"])
         except (ValueError, LookupError, TypeError):
@@ -44,7 +46,7 @@ class BotState:
 
     async def save(self, update_id: int) -> None:
         self.handled = [*self.handled, update_id][-_BATCH:]
-        content = json.dumps({"chats": self._chats, "handled": self.handled}).encode()
+        content = json.dumps({"v": _VERSION, "chats": self._chats, "handled": self.handled}).encode()
         with store_errors("write", self._file):
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            await run_in_thread(write_atomically, self._file, content)
+            await run_in_thread(lambda: write_atomically(self._file, content, mode=0o600))

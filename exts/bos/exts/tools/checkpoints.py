@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
 
 from bos import posix
-from bos.core import ConfigError, StoreError, TurnContext, store_errors, write_atomically
+from bos.core import ConfigError, StoreError, TurnContext, check_format, store_errors, write_atomically
 from bos.exts.tools.path_policy import is_within
 from bos.exts.tools.versions import ABSENT, version_at, version_of
 
+_VERSION = 1
 _MANIFEST = "turn.json"
 _KEPT_SECONDS = 30 * 86400
 _KEPT_BYTES = 256 * 2**20
@@ -213,12 +214,13 @@ def _load(folder: Path) -> _Manifest | None:
     with store_errors("read", folder):
         try:
             manifest: _Manifest = json.loads((folder / _MANIFEST).read_bytes())
+            check_format(dict(manifest), folder, _VERSION)
+            home = os.path.realpath(folder)
+            return _with_paths(manifest, lambda path: os.path.normpath(os.path.join(home, path)))
         except FileNotFoundError:  # the process ended before the turn's first write
             return None
-        except ValueError:
+        except (ValueError, TypeError, KeyError, AttributeError):
             raise _damaged(folder) from None
-    home = os.path.realpath(folder)
-    return _with_paths(manifest, lambda path: os.path.normpath(os.path.join(home, path)))
 
 
 def _with_paths(manifest: _Manifest, convert: Callable[[str], str]) -> _Manifest:
@@ -233,7 +235,7 @@ def _save(folder: Path, manifest: _Manifest) -> None:
     home, workspace = os.path.realpath(folder), manifest["workspace"]
     if is_within(home, workspace):
         manifest = _with_paths(manifest, lambda p: os.path.relpath(p, home) if is_within(p, workspace) else p)
-    write_atomically(folder / _MANIFEST, json.dumps(manifest).encode(), mode=0o600)
+    write_atomically(folder / _MANIFEST, json.dumps({"v": _VERSION, **manifest}).encode(), mode=0o600)
 
 
 def _discard(folder: Path) -> None:

@@ -40,7 +40,8 @@ class Firings:
                 if not self._allows(new, await self._read(queue, hour, new.time)):
                     return
                 payload = {"v": VERSION, "rule": self._name, "entry": list(new), "event": event}
-                await queue.enqueue(ACTION_JOB, payload, job_id=self._id(hour, len(self._by_hour[hour])))
+                job_id = self._id(hour, len(self._by_hour[hour]))
+                await queue.enqueue(ACTION_JOB, payload, job_id=job_id, chat_id=event.get("chat_id"))
 
     def _allows(self, new: _Entry, log: list[_Entry]) -> bool:
         for each in log:
