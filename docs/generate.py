@@ -11,6 +11,7 @@ import click
 import config_reference
 
 from bos import core
+from bos.cli.package_commands import PackageCommand
 from bos.cli.root import boscli
 from bos.core.extensions.hooks import HookSpecs
 from bos.core.extensions.settings import settings_of
@@ -35,11 +36,12 @@ def table(header, rows):
     )
 
 
-def commands(command, parent=None):
-    context = click.Context(command, parent, command.name, terminal_width=100, **command.context_settings)
+def commands(command, name="boscli", parent=None):
+    command = command.load() if isinstance(command, PackageCommand) else command
+    context = click.Context(command, parent, name, terminal_width=100, **command.context_settings)
     yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```"
-    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
-        yield from commands(command.get_command(context, name), context)
+    for each in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from commands(command.get_command(context, each), each, context)
 
 
 async def config():

@@ -32,8 +32,8 @@ PUBLIC = {
         event_stream frames_of
     """,
     "bos.cli": """
-        GatewayAddress config_option connect_to_gateway current_workspace json_option main print_json print_table
-        print_text print_warnings reserved_stdout run_in_app terminal_approver
+        GatewayAddress config_option connect_to_gateway current_workspace json_option limit_option main print_json
+        print_table print_text print_warnings reserved_stdout run_in_app terminal_approver
     """,
     "bos.testing": """
         ChannelContract ChatStoreContract IsolatedApp JobQueueContract JobRunnerContract MailRouteContract

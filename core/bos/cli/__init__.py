@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from bos.cli.gateway.address import GatewayAddress, connect_to_gateway
-from bos.cli.options import config_option, json_option
+from bos.cli.options import config_option, json_option, limit_option
 from bos.cli.output import print_json, print_table, print_text, print_warnings
 from bos.cli.root import main
 
@@ -23,6 +23,7 @@ __all__ = [
     "connect_to_gateway",
     "current_workspace",
     "json_option",
+    "limit_option",
     "main",
     "print_json",
     "print_table",
@@ -57,16 +58,34 @@ def current_workspace(*, if_trusted: bool = False) -> "Workspace":
     return workspaces.current_workspace(or_default_preset=True)
 
 
-def run_in_app(work: "Callable[[BosApp], Awaitable[T]]") -> T:
-    """Open the current workspace, and return what `work` does."""
+def run_in_app(work: "Callable[[BosApp], Awaitable[T]]", *, despite_mistakes: bool = False) -> T:
+    """Open the current workspace, and return what `work` does.
+
+    With `despite_mistakes`, a broken config is a warning, and the app has the defaults and the workspace's state.
+    """
+    from contextlib import AsyncExitStack
+
     from bos.cli.console import show_warnings
     from bos.cli.event_loop import run
+    from bos.cli.workspaces import stand_in
+    from bos.core import ConfigError
     from bos.sdk import BosApp
 
     async def opened() -> T:
-        async with BosApp(workspace) as app:
+        async with AsyncExitStack() as stack:
+            try:
+                app = await stack.enter_async_context(BosApp(workspace))
+            except ConfigError as error:
+                if not despite_mistakes:
+                    raise
+                app = await stack.enter_async_context(BosApp(stand_in(error, workspace)))
             return await work(app)
 
     show_warnings()
-    workspace = current_workspace()
+    try:
+        workspace = current_workspace()
+    except ConfigError as error:
+        if not despite_mistakes:
+            raise
+        workspace = stand_in(error)
     return run(opened())

@@ -19,6 +19,7 @@ from bos.config import Workspace
 from bos.core import AgentResult, ConfigError, read_text
 from bos.core.agent.prompts import MAX_INPUT_BYTES
 from bos.core.json_schema import parse_json
+from bos.core.models.routing import NoModelError
 from bos.sdk import BosApp, find_chats
 from bos.sdk.chats import new_chat_id
 
@@ -45,7 +46,10 @@ def answer(question: Question) -> int:
     if not prompt.strip() and not question.attach:
         raise click.UsageError('Give a prompt, as in boscli ask "Hello", or pipe one in.')
     with reserved_stdout() as out:
-        result = run(_run(question._replace(prompt=prompt), workspace, out))
+        try:
+            result = run(_run(question._replace(prompt=prompt), workspace, out))
+        except NoModelError as error:
+            raise ConfigError(f"{error}\n  --model openai/gpt-5.5             for this question alone") from None
     if cause := _CUT_SHORT.get(result.finish_reason):
         progress(f"The answer was cut short by {cause}.")
     return EXIT_INCOMPLETE if cause else 0

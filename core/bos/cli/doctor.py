@@ -24,11 +24,19 @@ def command(context: click.Context, as_json: bool) -> None:
     from bos.cli.examining import examine
     from bos.cli.output import print_json
     from bos.cli.root import EXIT_FAILED
-    from bos.cli.workspaces import current_workspace
+    from bos.cli.workspaces import current_workspace, untrusted_folders
+    from bos.config import NoWorkspaceError
     from bos.config.layers import user_files
-    from bos.core import printable
+    from bos.core import ConfigError, Finding, printable
 
-    (findings, summary), _ = examine(current_workspace(or_default_preset=bool(user_files())), _look, use_index=False)
+    try:
+        workspace = current_workspace(or_default_preset=bool(user_files()))
+    except ConfigError as error:
+        if isinstance(error, NoWorkspaceError) or untrusted_folders():
+            raise
+        findings, summary = [Finding(str(error))], "the configuration, which could not be read"
+    else:
+        (findings, summary), _ = examine(workspace, _look, use_index=False)
     faults = sum(finding.fault for finding in findings)
     if as_json:
         print_json({"ok": not faults, "findings": [finding._asdict() for finding in findings]})

@@ -9,6 +9,7 @@ from bos.cli import completing
 
 CONFIG_SOURCE = "bos.config_source"
 CONFIG_FLAGS = "bos.config_flags"
+_ALL_ROWS = 10**9
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -47,4 +48,16 @@ def config_option(command: F) -> F:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+limit_option = click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=20,
+    show_default=True,
+    callback=lambda context, parameter, limit: min(limit or _ALL_ROWS, _ALL_ROWS),
+    help="Most rows to show; 0 for all.",
+)
+"""`-n` and `--limit`. For 0, the command gets a number that is larger than any list."""
 """`--json`, as the parameter `as_json`."""

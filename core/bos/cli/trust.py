@@ -4,12 +4,16 @@ from pathlib import Path
 
 import click
 
+from bos.cli.options import json_option
+from bos.cli.output import print_json
+
 
 @click.command("trust")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
 @click.option("--revoke", is_flag=True, help="Stop trusting it.")
 @click.option("--list", "list_all", is_flag=True, help="Print the trusted folders.")
-def command(folder: Path, revoke: bool, list_all: bool) -> None:
+@json_option
+def command(folder: Path, revoke: bool, list_all: bool, as_json: bool) -> None:
     """Let a workspace's config and extensions run.
 
     The workspace is the nearest folder, at or above FOLDER, that has .bos/config.toml; or else the outermost
@@ -19,6 +23,9 @@ def command(folder: Path, revoke: bool, list_all: bool) -> None:
     from bos.config.locating import NO_WORKSPACE, find_workspace
     from bos.core import ConfigError, printable
 
+    if list_all and as_json:
+        print_json(list(trusted.trusted_folders()))
+        return
     if list_all:
         for each in trusted.trusted_folders():
             click.echo(printable(str(each)))
@@ -31,4 +38,7 @@ def command(folder: Path, revoke: bool, list_all: bool) -> None:
         raise ConfigError(NO_WORKSPACE)
     for root in roots:
         (trusted.revoke if revoke else trusted.trust)(root)
-        click.echo(printable(f"{'No longer trusting' if revoke else 'Trusting'} {root}"))
+        if not as_json:
+            click.echo(printable(f"{'No longer trusting' if revoke else 'Trusting'} {root}"))
+    if as_json:
+        print_json(roots)

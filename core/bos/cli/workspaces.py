@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from bos.cli.options import CONFIG_FLAGS, CONFIG_SOURCE
+from bos.cli.output import print_warnings
 from bos.config import NoWorkspaceError, Workspace
 from bos.config.locating import config_from_environment, find_workspace
 from bos.config.trust import is_trusted, trust
-from bos.config.workspace import Recipe
-from bos.core import ConfigError, printable
+from bos.config.workspace import Recipe, default_bos_dir
+from bos.core import ConfigError, Finding, printable
 
 
 def current_recipe() -> Recipe:
@@ -25,6 +26,15 @@ def current_recipe() -> Recipe:
 def untrusted_folders() -> list[Path]:
     found = current_recipe().source is None and not config_from_environment() and find_workspace(".")
     return [folder for folder in found.folders_to_trust if not is_trusted(folder)] if found else []
+
+
+def stand_in(error: ConfigError, broken: Workspace | None = None) -> Workspace:
+    """One that has the state of the workspace that `error` is about, and none of its config or code."""
+    folder = broken.bos_dir if broken else not untrusted_folders() and default_bos_dir(current_recipe())
+    if not folder:
+        raise error
+    print_warnings([Finding(f"{error}\nGoing on without the config, from the files in {folder}.")])
+    return Workspace({"platform": {"extensions": ["bos.exts"], "agent_dirs": []}}, folder)
 
 
 def current_workspace(*, or_default_preset: bool = False, may_ask: bool = True) -> Workspace:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from bos.core.errors import ToolError
@@ -26,7 +26,7 @@ class ApprovalRequest:
     """What the user should see to decide, such as a command or a diff. If it is empty, show the arguments."""
     protected: bool
     """Approving the tool by name, or for the chat, does not cover this call."""
-    turn: TurnContext
+    turn: TurnContext = field(repr=False)
 
 
 Approver: TypeAlias = Callable[[ApprovalRequest], Awaitable[Decision | bool | None]]

@@ -1,8 +1,8 @@
 """The one stream of events that every surface reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, cast
 
 from bos.core.llm import ToolCallRequest, Usage
 
@@ -23,7 +23,18 @@ EventType: TypeAlias = Literal[
 ]
 
 
-@dataclass(slots=True)
+class _LazyCost:
+    """A field that may be given as a function, so that the price list loads only if someone reads it."""
+
+    def __get__(self, result: object, owner: type) -> Any:
+        cost = None if result is None else vars(result)["cost"]
+        return cost() if callable(cost) else cost
+
+    def __set__(self, result: object, cost: Any) -> None:
+        vars(result)["cost"] = cost
+
+
+@dataclass
 class AgentResult:
     """A finished turn. `finish_reason` is "stop", "length", "content_filter" or "max_iterations"."""
 
@@ -32,12 +43,11 @@ class AgentResult:
     usage: Usage
     turn_id: str
     finish_reason: str
-    price: Callable[[], float | None] = field(default=lambda: None, repr=False, compare=False)
+    cost: float | None = cast(Any, _LazyCost())
+    """In US dollars, or None if a model's price is unknown."""
 
-    @property
-    def cost(self) -> float | None:
-        """In US dollars, or None if a model's price is unknown. The price list is loaded on first use."""
-        return self.price()
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cost": self.cost}
 
     def as_json(self, chat_id: str) -> dict[str, Any]:
         fields = ("output", "iterations", "usage", "cost", "turn_id", "finish_reason")

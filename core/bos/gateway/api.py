@@ -184,7 +184,8 @@ async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
 
 async def description(call: Call) -> Any:
     """This description."""
-    return openapi(call.gateway.endpoints, call.gateway.version)
+    prefix = call.request.scope.get("root_path")  # where another app has mounted the gateway
+    return openapi(call.gateway.endpoints, call.gateway.version) | ({"servers": [{"url": prefix}]} if prefix else {})
 
 
 ENDPOINTS = [

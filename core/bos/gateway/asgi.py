@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import itertools
 import os
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
 from typing import Any, Self
@@ -113,7 +113,7 @@ class Gateway:
         async with contextlib.AsyncExitStack() as cleanup:
             await cleanup.enter_async_context(_alone_in(workspace))
             self._use(await self._build(workspace))
-            self._started_at, self._cleanup = time.time(), cleanup.pop_all()
+            self._started_at, self._cleanup = datetime.now(UTC), cleanup.pop_all()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -197,7 +197,7 @@ class Gateway:
             "state": "running" if runtime.accepting else "draining",
             "version": self.version,
             "pid": os.getpid(),
-            "started_at": self._started_at,
+            "started_at": self._started_at.isoformat(timespec="seconds"),
             "config": runtime.app.workspace.source,
             "turns": runtime.load(),
             "actors": [actor.describe() for actor in runtime.actors.values()],

@@ -86,7 +86,7 @@ async def test_the_route_and_the_command_agree(server):
     done = await asyncio.to_thread(boscli, "runs", "-c", write(".bos/config.toml"), "--json", "-n", 1)
     assert {**json.loads(done.stdout), "generated_at": listing["generated_at"]} == listing
     assert (listing["total"], listing["runs"][0]["session_id"]) == (2, "b")
-    assert listing["runs"][0]["cost_usd"] > 0
+    assert listing["runs"][0]["cost"] > 0
 
 
 def test_writers_lose_nothing_across_a_rotation_and_the_size_is_bounded():

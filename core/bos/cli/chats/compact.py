@@ -7,8 +7,13 @@ from bos.cli import config_option, json_option, print_json, print_text, run_in_a
 
 @click.command("compact")
 @click.argument("chat")
-@click.option("--agent", help="The agent whose model writes the summary. By default, that of a bare `boscli ask`.")
-@click.option("--model", help="A model to use instead of the agent's.")
+@click.option(
+    "-a",
+    "--agent",
+    metavar="NAME",
+    help="The agent whose model writes the summary. By default, that of a bare `boscli ask`.",
+)
+@click.option("-m", "--model", metavar="PROVIDER/MODEL", help="A model to use instead of the agent's.")
 @config_option
 @json_option
 def command(chat: str, agent: str | None, model: str | None, as_json: bool) -> None:

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, run_in_app
-from bos.cli.chats.options import limit_option, subagents_option
+from bos.cli import config_option, json_option, limit_option, print_json, print_table, run_in_app
+from bos.cli.chats.options import subagents_option
 from bos.cli.output import shortened, spent
 
 
@@ -19,7 +19,7 @@ def command(limit: int, subagents: bool, cost: bool, as_json: bool) -> None:
     """List the chats, newest first."""
     from bos.sdk.chats import list_chats
 
-    rows = run_in_app(lambda app: list_chats(app.services, limit=limit or None, subagents=subagents, cost=cost))
+    rows = run_in_app(lambda app: list_chats(app.services, limit=limit, subagents=subagents, cost=cost))
     if as_json:
         print_json(rows)
     elif not rows:

@@ -2,8 +2,8 @@
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, run_in_app
-from bos.cli.chats.options import limit_option, subagents_option
+from bos.cli import config_option, json_option, limit_option, print_json, print_table, run_in_app
+from bos.cli.chats.options import subagents_option
 
 
 @click.command("search")
@@ -16,7 +16,7 @@ def command(text: str, limit: int, subagents: bool, as_json: bool) -> None:
     """Find the messages that hold TEXT, in any letter case."""
     from bos.sdk.chats import search_chats
 
-    hits = run_in_app(lambda app: search_chats(app.services, text, limit=limit or None, subagents=subagents))
+    hits = run_in_app(lambda app: search_chats(app.services, text, limit=limit, subagents=subagents))
     if as_json:
         print_json(hits)
     elif not hits:

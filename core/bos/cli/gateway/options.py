@@ -1,7 +1,7 @@
 """What several gateway commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -31,9 +31,17 @@ def whereabouts(state: "State") -> str:
     return f"at {state.url} (pid {state.pid}), working in {state.workspace_dir}"
 
 
-def announce(started: "Started") -> None:
-    from bos.cli.output import print_text, print_warnings
+def whereabouts_json(state: "State") -> dict[str, Any]:
+    place = {name: getattr(state, name) for name in ("pid", "host", "port", "url", "workspace_dir")}
+    return {"running": True, **place, "reload": state.options.reload}
+
+
+def announce(started: "Started", as_json: bool) -> None:
+    from bos.cli.output import print_json, print_text, print_warnings
     from bos.core import Finding
 
     print_warnings(map(Finding, started.warnings))
-    print_text(f"The gateway is {'' if started.is_new else 'already '}running {whereabouts(started.state)}.")
+    if as_json:
+        print_json(whereabouts_json(started.state))
+    else:
+        print_text(f"The gateway is {'' if started.is_new else 'already '}running {whereabouts(started.state)}.")

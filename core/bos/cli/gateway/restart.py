@@ -5,14 +5,15 @@ import os
 import click
 
 from bos.cli.gateway.options import announce, port_option
-from bos.cli.options import config_option
+from bos.cli.options import config_option, json_option
 
 
 @click.command("restart")
 @config_option
 @click.option("--reload/--no-reload", default=None, help="As for `start`. By default, as it was.")
 @port_option
-def command(reload: bool | None, port: int | None) -> None:
+@json_option
+def command(reload: bool | None, port: int | None, as_json: bool) -> None:
     """Stop the gateway and start it with the same options, unless it could not start."""
     from bos.cli.gateway.control import start_detached, stop
     from bos.cli.gateway.serving import check_before_restart
@@ -37,4 +38,4 @@ def command(reload: bool | None, port: int | None) -> None:
             click.echo("The gateway was left running, since a new one could not start.", err=True)
             raise
         stop(folder)
-    announce(start_detached(options))
+    announce(start_detached(options), as_json)

@@ -3,7 +3,7 @@
 import click
 
 from bos.cli.gateway.options import announce, port_option
-from bos.cli.options import config_option
+from bos.cli.options import config_option, json_option
 
 
 @click.command("start")
@@ -11,7 +11,8 @@ from bos.cli.options import config_option
 @click.option("--foreground", is_flag=True, help="Stay attached, and log to standard error.")
 @click.option("--reload", is_flag=True, help="Pick up edits to the config, extensions, agents and skills.")
 @port_option
-def command(foreground: bool, reload: bool, port: int | None) -> None:
+@json_option
+def command(foreground: bool, reload: bool, port: int | None, as_json: bool) -> None:
     """Start the gateway, and return once it serves."""
     from bos.cli.gateway.control import Started, start_detached
     from bos.cli.gateway.state import Options, gateway_folder, settled
@@ -23,7 +24,8 @@ def command(foreground: bool, reload: bool, port: int | None) -> None:
     options = Options.of(workspace, reload, port)
 
     def on_start(started: Started) -> None:
-        announce(started._replace(warnings=[]) if foreground else started)  # they are in the log, on the same terminal
+        # In the foreground, the warnings are in the log, on the same terminal.
+        announce(started._replace(warnings=[]) if foreground else started, as_json)
         if started.state.options != options:
             print_warnings(
                 [Finding("It was started with other options or in another folder. To change that, stop it.")]

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bos.cli.gateway.options import current_bos_dir, whereabouts
+from bos.cli.gateway.options import current_bos_dir, whereabouts, whereabouts_json
 from bos.cli.options import config_option, json_option
 from bos.cli.output import heading, print_json, print_table, print_text, print_warnings
 
@@ -35,8 +35,7 @@ def command(context: click.Context, as_json: bool) -> None:
     except BosError as error:
         status = {"state": "running", "warnings": [str(error)]}
     if as_json:
-        place = {name: getattr(state, name) for name in ("pid", "host", "port", "url", "workspace_dir")}
-        print_json({"running": True, **place, "reload": state.options.reload, **status})
+        print_json(whereabouts_json(state) | status)
     else:
         print_text(f"The gateway is {status['state']} {whereabouts(state)}.")
         _print_details(status)

@@ -138,7 +138,7 @@ class Turn:
 
     def _result(self, output: Any, finish_reason: str) -> AgentResult:
         context = self._context
-        price = partial(context.services.cost, context.spending.requests)
+        price: Any = partial(context.services.cost, context.spending.requests)
         return AgentResult(output, context.iteration, context.usage, context.turn_id, finish_reason, price)
 
     def _output(self, response: LLMResponse) -> Any:

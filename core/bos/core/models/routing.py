@@ -9,9 +9,9 @@ from bos.core.extensions.registry import Registry
 from bos.core.models.catalog import Catalog, Limits, Profile
 
 _NO_MODEL = """No model is configured. Choose one of:
-  boscli ask --model openai/gpt-5.5 "Hello"      any provider/model, with its key in the environment
-  export BOS_MODEL=openai/gpt-5.5                the same, for every run; or set `model` in the config
-  boscli -c local ask "Hello"                    a small model on this machine, with no key"""
+  export BOS_MODEL=openai/gpt-5.5    any provider/model, with its key in the environment
+  model = "openai/gpt-5.5"           the same, under [agent.defaults] in the config
+  boscli -c local ...                a small model on this machine, with no key"""
 
 _LIKE_AN_ALIAS = 0.75  # less alike, a bare name is left to the catch-all, which knows many
 

@@ -6,30 +6,47 @@ from typing import Any, get_args
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
-from bos.core import JobState
+from bos.cli import (
+    config_option,
+    json_option,
+    limit_option,
+    print_json,
+    print_table,
+    print_text,
+    print_warnings,
+    run_in_app,
+)
+from bos.core import Finding, JobState, Services, did_you_mean, job_queue
 from bos.exts.automation.gateway_note import note_if_no_gateway
 from bos.exts.automation.jobs import cancel_job, list_jobs, retry_job, show_job
-from bos.exts.automation.rules.events import ACTION_JOB
+from bos.exts.automation.rules.events import ACTION_JOB, EVENT_JOB
 from bos.exts.automation.runs import RUN
+from bos.sdk import BosApp
 
 _job_id = click.argument("job_id", metavar="ID")
 
 
 @click.group(help=__doc__)
+@config_option
 def jobs() -> None:
     pass
 
 
 @jobs.command("list")
 @config_option
-@click.option("--state", type=click.Choice(get_args(JobState)))
+@click.option("--state", type=click.Choice(get_args(JobState)), help="Only jobs in this state.")
 @click.option("--kind", help="Only this kind, such as agent_run, rule or event.")
-@click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=20, show_default=True)
+@limit_option
 @json_option
 def list_command(as_json: bool, **filters: Any) -> None:
     """List the newest jobs."""
-    rows = run_in_app(lambda app: list_jobs(app.services, **filters))
+
+    async def listed(app: BosApp) -> list[dict[str, Any]]:
+        if not (found := await list_jobs(app.services, **filters)) and filters["kind"]:
+            await _note_if_unknown(app.services, filters["kind"])
+        return found
+
+    rows = run_in_app(listed)
     if as_json:
         print_json(rows)
     elif rows:
@@ -86,6 +103,14 @@ def cancel(job_id: str, as_json: bool) -> None:
     """Stop a queued or running job."""
     row = run_in_app(lambda app: cancel_job(app.services, job_id))
     print_json(row) if as_json else print_text(f"Cancelled {job_id}.")
+
+
+async def _note_if_unknown(services: Services, kind: str) -> None:
+    """It is no error: any extension may add a kind, and the queue knows only those that it holds."""
+    queue = await job_queue(services)
+    kinds = {RUN, ACTION_JOB, EVENT_JOB, *(job.kind for job in await queue.jobs(limit=1000))}
+    if kind not in kinds and not await queue.jobs(kinds=[kind], limit=1):
+        print_warnings([Finding(f"No job has the kind {kind!r}.{did_you_mean(kind, kinds)}")])
 
 
 def _cells(row: dict[str, Any]) -> list[str]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 @click.group(help=__doc__)
+@config_option
 def nanite() -> None:
     pass
 

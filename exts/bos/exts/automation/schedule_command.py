@@ -35,6 +35,7 @@ def _fields(*, required: bool) -> Callable[[F], F]:
 
 
 @click.group(help=__doc__)
+@config_option
 def schedule() -> None:
     pass
 

@@ -106,7 +106,7 @@ def _row(run: _Run, services: Services) -> dict[str, Any]:
         "duration_seconds": run.ended and round(run.ended - run.started, 3),
         "requests": len(run.requests),
         "usage": total_usage(run.requests),
-        "cost_usd": services.cost(run.requests) if run.ended else None,
+        "cost": services.cost(run.requests) if run.ended else None,
     }
 
 

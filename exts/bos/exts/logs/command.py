@@ -35,7 +35,7 @@ def logs(follow: bool, lines: int, level: str, as_json: bool) -> None:
     async def locate(app: "BosApp") -> Journal:
         return journal_of(app.services)
 
-    journal = run_in_app(locate)
+    journal = run_in_app(locate, despite_mistakes=True)
     show = _print_line if as_json or not sys.stdout.isatty() else _print_readably
     for entry in (newest := deque(_unread(journal, level), lines)):
         show(entry)

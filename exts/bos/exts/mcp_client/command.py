@@ -55,7 +55,7 @@ def _show_none() -> None:
 @config_option
 @json_option
 def list_servers(as_json: bool) -> None:
-    """Show the servers, and how many tools each had when it last ran. It starts none."""
+    """List the servers, and how many tools each had when it last ran. It starts none."""
     import shlex
 
     from bos.core import BosError
@@ -103,8 +103,15 @@ def _pairs(context: click.Context, parameter: click.Parameter, values: Sequence[
 @click.option("-H", "--header", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="A header for --url.")
 @click.option("--auth", type=click.Choice(["github_cli", "oauth"]), help="How to get a token for --url.")
 @config_option
+@json_option
 def add(
-    id: str, command: Sequence[str], url: str | None, env: dict[str, str], header: dict[str, str], auth: str | None
+    id: str,
+    command: Sequence[str],
+    url: str | None,
+    env: dict[str, str],
+    header: dict[str, str],
+    auth: str | None,
+    as_json: bool,
 ) -> None:
     """Add a server to the config. Put -- before a COMMAND that has options."""
     from bos.config import layer_to_edit, save_value
@@ -127,13 +134,18 @@ def add(
         save_value(file := layer_to_edit(app.workspace, [SECTION, id]).source, [SECTION, id], table)
         return file
 
-    print_text(f"Added {id} to {run_in_app(work)}. Next: boscli mcp {'login' if auth == 'oauth' else 'test'} {id}")
+    file = run_in_app(work)
+    if as_json:
+        print_json({"id": id, "file": file})
+    else:
+        print_text(f"Added {id} to {file}. Next: boscli mcp {'login' if auth == 'oauth' else 'test'} {id}")
 
 
 @mcp.command("remove")
 @click.argument("id")
 @config_option
-def remove(id: str) -> None:
+@json_option
+def remove(id: str, as_json: bool) -> None:
     """Remove a server from the config, and forget its login."""
     from contextlib import suppress
 
@@ -141,7 +153,7 @@ def remove(id: str) -> None:
     from bos.core import BosError
     from bos.exts.mcp_client.config import SECTION
 
-    async def work(app: BosApp) -> object:
+    async def work(app: BosApp) -> list[str]:
         [definition] = _chosen(app, [id])
         files = [each.source for each in app.workspace.layers if each.file and id in each.table.get(SECTION, {})]
         for file in files:
@@ -149,9 +161,10 @@ def remove(id: str) -> None:
         if definition.written.get("auth") == "oauth":
             with suppress(BosError):  # without its variables, there is no telling which login it had
                 definition.login_file.unlink(missing_ok=True)
-        return " and ".join(files)
+        return files
 
-    print_text(f"Removed {id} from {run_in_app(work)}.")
+    files = run_in_app(work)
+    print_json({"id": id, "files": files}) if as_json else print_text(f"Removed {id} from {' and '.join(files)}.")
 
 
 @mcp.command("test")

@@ -16,7 +16,7 @@ from bos.exts.mcp_server.serving import serve
 @click.option("--directory", type=click.Path(exists=True, file_okay=False), help="Start in this folder.")
 def serve_mcp(transport: str | None, bind: str | None, directory: str | None) -> None:
     if bind and transport == "stdio":
-        raise click.UsageError("--bind is for HTTP. Leave out it or --transport.")
+        raise click.UsageError("--bind is for HTTP. Leave it out, or give --transport http.")
     if directory:
         os.chdir(directory)
     # Before any extension loads, and until the process ends: one may print or read at import, or at exit.

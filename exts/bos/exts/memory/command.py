@@ -5,14 +5,12 @@ from typing import Any, TypeVar
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
-from bos.core import Services
+from bos.cli import config_option, json_option, limit_option, print_json, print_table, print_text, run_in_app
+from bos.core import ConfigError, Services, ToolError
 from bos.exts.memory.contract import DEFAULT_CONSOLIDATOR, Consolidation, Memory, pep_memory_consolidator
 from bos.exts.memory.memories import LOCAL_BACKEND, Memories
 
 T = TypeVar("T")
-
-_limit_option = click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=20, show_default=True)
 
 
 @click.group(help=__doc__)
@@ -39,7 +37,10 @@ def _run(work: Callable[[Memories], Awaitable[T]], scope: str | None, backend: s
         spec, _ = await services.agents.agent().prepare()
         return await work(Memories.of(services, spec, backend, scope))
 
-    return run_in_app(lambda app: opened(app.services))
+    try:
+        return run_in_app(lambda app: opened(app.services))
+    except ToolError as error:  # an unknown id or a text that is too long, which here is wrong usage
+        raise ConfigError(str(error)) from None
 
 
 def _show(found: Sequence[Memory], as_json: bool) -> None:
@@ -59,15 +60,15 @@ def _report(verb: str, changed: Memory, as_json: bool) -> None:
 
 
 @_command("list")
-@_limit_option
+@limit_option
 def list_memories(limit: int, as_json: bool, **where: Any) -> None:
-    """Show the newest memories."""
+    """List the newest memories."""
     _show(_run(lambda memories: memories.newest(limit), **where), as_json)
 
 
 @_command("search")
 @click.argument("words", nargs=-1, required=True)
-@_limit_option
+@limit_option
 def search(words: Sequence[str], limit: int, as_json: bool, **where: Any) -> None:
     """Show the best matches, as Recall ranks them."""
     _show(_run(lambda memories: memories.search(" ".join(words), limit), **where), as_json)
@@ -101,8 +102,8 @@ def delete(id: int, as_json: bool, **where: Any) -> None:
 
 @_command("consolidate")
 @click.argument("chat", required=False)
-@click.option("--agent", help="The agent whose model, scope and backend to use.")
-@click.option("--model", help="A model to use instead of the agent's.")
+@click.option("-a", "--agent", metavar="NAME", help="The agent whose model, scope and backend to use.")
+@click.option("-m", "--model", metavar="PROVIDER/MODEL", help="A model to use instead of the agent's.")
 def consolidate(chat: str | None, agent: str | None, model: str | None, as_json: bool, **where: Any) -> None:
     """Have the model save the lasting facts of a CHAT, and merge duplicates. Without CHAT, only merge."""
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 @click.group(help=__doc__)
+@config_option
 def models() -> None:
     pass
 

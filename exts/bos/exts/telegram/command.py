@@ -3,12 +3,14 @@
 import click
 
 from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
-from bos.core import did_you_mean
+from bos.core import ConfigError, did_you_mean
 from bos.exts.telegram.access import Access
 from bos.sdk import BosApp
 
 _user_argument = click.argument("user_id", type=click.IntRange(1, 2**63))
-_channel_option = click.option("--channel", help="A channel_id. Needed if there are several Telegram channels.")
+_channel_option = click.option(
+    "--channel", metavar="ID", help="A channel_id. Needed if there are several Telegram channels."
+)
 
 
 @click.group(help=__doc__)
@@ -28,46 +30,53 @@ def _channels(wanted: str | None) -> dict[str, Access]:
         }
 
     if not (found := run_in_app(configured)):
-        raise click.ClickException(
-            'There is no Telegram channel. Add [[runtime.channels]] with type = "TelegramChannel".'
-        )
+        raise ConfigError('There is no Telegram channel. Add [[runtime.channels]] with type = "TelegramChannel".')
     if wanted and wanted not in found:
-        raise click.ClickException(f"There is no Telegram channel {wanted!r}.{did_you_mean(wanted, found)}")
+        raise ConfigError(f"There is no Telegram channel {wanted!r}.{did_you_mean(wanted, found)}")
     return {wanted: found[wanted]} if wanted else found
 
 
 def _one_channel(wanted: str | None) -> tuple[str, Access]:
     if len(found := _channels(wanted)) > 1:
-        raise click.ClickException(f"Say which channel with --channel: {', '.join(found)}.")
+        raise ConfigError(f"Say which channel with --channel: {', '.join(found)}.")
     return found.popitem()
 
 
+def _report(channel: str, user_id: int, may: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"channel_id": channel, "user_id": user_id})
+    else:
+        print_text(f"User {user_id} {may} use {channel}.")
+
+
 @telegram.command()
 @_user_argument
 @_channel_option
 @config_option
-def allow(user_id: int, channel: str | None) -> None:
+@json_option
+def allow(user_id: int, channel: str | None, as_json: bool) -> None:
     """Pair a user, who may then talk to the agents and approve their calls."""
     name, access = _one_channel(channel)
     access.pair(user_id)
-    print_text(f"User {user_id} may now use {name}.")
+    _report(name, user_id, "may now", as_json)
 
 
 @telegram.command()
 @_user_argument
 @_channel_option
 @config_option
-def revoke(user_id: int, channel: str | None) -> None:
+@json_option
+def revoke(user_id: int, channel: str | None, as_json: bool) -> None:
     """Undo a pairing."""
     name, access = _one_channel(channel)
     if not access.allows(user_id):
-        raise click.ClickException(f"User {user_id} is not paired with {name}. See: boscli telegram list")
+        raise ConfigError(f"User {user_id} is not paired with {name}. See: boscli telegram list")
     access.unpair(user_id)
     if access.allows(user_id):
-        raise click.ClickException(
+        raise ConfigError(
             f"User {user_id} is in the allowed_users of {name}. Remove the id there, and run: boscli gateway restart"
         )
-    print_text(f"User {user_id} may no longer use {name}.")
+    _report(name, user_id, "may no longer", as_json)
 
 
 @telegram.command("list")
@@ -75,7 +84,7 @@ def revoke(user_id: int, channel: str | None) -> None:
 @json_option
 @config_option
 def list_users(channel: str | None, as_json: bool) -> None:
-    """Show who is allowed."""
+    """List who is allowed."""
     rows = [
         (name, user_id, source)
         for name, access in _channels(channel).items()

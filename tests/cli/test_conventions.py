@@ -1,0 +1,87 @@
+"""What all commands agree on."""
+
+import json
+from pathlib import Path
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from bos.cli.package_commands import PackageCommand
+from bos.cli.root import boscli
+from bos.testing import IsolatedApp
+from support.commands import write
+
+
+def run(*arguments):
+    return CliRunner().invoke(boscli, ["-c", ".bos/config.toml", *arguments])
+
+
+def every(command=boscli, path=()):
+    command = command.load() if isinstance(command, PackageCommand) else command
+    yield " ".join(path), {name: each for each in command.params for name in each.opts}, command
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from every(command.get_command(context, name), (*path, name))
+
+
+@pytest.fixture
+def two_runs():
+    write(".bos/config.toml")
+    with IsolatedApp("bos.exts.ledger.recording", replies=["A", "B"], bos_dir=Path(".bos").absolute()) as app:
+        app.ask("Hello", chat_id="alpha")
+        app.ask("Hello", chat_id="beta")
+
+
+def test_options_are_spelt_alike():
+    for path, options, command in every():
+        assert command.help, path
+        if path.endswith("list"):
+            assert "--json" in options, path
+        if path.startswith(("arena", "eval")):  # they do not use the shared options
+            continue
+        if isinstance(command, click.Group):
+            assert "--config" in options, path
+        for short, long in ("-a", "--agent"), ("-m", "--model"), ("-y", "--yes"), ("-n", "--limit"):
+            assert long not in options or short in options[long].opts, path
+        assert "--limit" not in options or "0 for all" in options["--limit"].help, path
+        assert all(each.help for each in options.values() if isinstance(each, click.Option)), path
+
+
+def test_a_limit_of_zero_means_all(two_runs):
+    assert [len(json.loads(run("runs", "--json", "-n", n).stdout)["runs"]) for n in "10"] == [1, 2]
+
+
+def test_a_misspelt_filter_gets_a_suggestion(two_runs):
+    assert "Did you mean 'alpha'?" in run("runs", "--chat", "alpah").stderr
+    assert "Did you mean 'agent_run'?" in run("jobs", "list", "--kind", "agent-run").stderr
+    assert "Warning" not in run("jobs", "list", "--kind", "rule").stderr
+
+
+@pytest.mark.parametrize("mistake", ["oops = = 1", 'harness.chat_store = "Nope"'])
+def test_a_broken_config_can_be_looked_into(two_runs, mistake):
+    write(".bos/config.toml", mistake)
+    write(".bos/extensions/mark.py", "open('loaded', 'w').close()" if "oops" in mistake else "")
+    done = run("runs", "--json")
+    assert (json.loads(done.stdout)["total"], "config.toml" in done.stderr) == (2, True)
+    assert (run("logs").exit_code, run("chats", "list").exit_code) == (0, 2)
+    assert not Path("loaded").exists()
+
+
+def test_an_untrusted_workspace_is_not_a_mistake_to_go_past(two_runs):
+    done = CliRunner().invoke(boscli, ["runs"])
+    assert (done.exit_code, done.stdout, "not trusted" in done.stderr) == (2, "", True)
+
+
+def test_doctor_reports_an_unreadable_config_as_a_fault():
+    write(".bos/config.toml", "oops = = 1")
+    done = run("doctor", "--json")
+    assert (done.exit_code, json.loads(done.stdout)["ok"], "line 1" in done.stdout) == (1, False, True)
+
+
+def test_a_schedule_takes_a_shorthand():
+    write(".bos/config.toml")
+    made = json.loads(run("schedule", "create", "a", "--cron", "@daily", "--prompt", "Hi", "--json").stdout)
+    assert (made["cron"], made["next_run"][10:]) == ("@daily", "T00:00:00+00:00")
+    assert "Did you mean '@weekly'?" in run("schedule", "update", "a", "--cron", "@weakly").stderr
