@@ -7,7 +7,7 @@ from bos.cli.scaffold.rendering import render
 from bos.core import ConfigError
 from bos.core.extensions.discovery import DISTRIBUTION
 
-_FIRST = ("tutorial.md", "extensions.md", "configuration.md")
+_FIRST = ("tutorial.md", "extensions.md", "plugins.md", "configuration.md", "agents.md")
 
 
 def _docs_folder() -> Path:
