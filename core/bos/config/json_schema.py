@@ -10,6 +10,7 @@ import pydantic_core
 
 from bos.config.agent_files import DEFAULT_AGENT_DIRS
 from bos.config.references import section_types
+from bos.config.runtime import ACTOR_DEFAULTS, GATEWAY_DEFAULTS, MENTION_PREFIX
 from bos.config.schema import Config
 from bos.core import AgentSpec, BosError, Extension, Registry
 from bos.core.extensions.discovery import DEFAULT_ENTRIES
@@ -45,6 +46,9 @@ def core_schema() -> Schema:
     defaults |= {f"agent.defaults.{key}.enabled": ["*"] for key in ("tools", "plugins")}
     defaults |= {f"harness.{kind}": name for kind, name in DEFAULT_SERVICES.items()}
     defaults |= {"platform.extensions": [*DEFAULT_ENTRIES], "platform.agent_dirs": [*DEFAULT_AGENT_DIRS]}
+    defaults |= {f"runtime.gateway.{key}": value for key, value in GATEWAY_DEFAULTS.items()}
+    defaults |= {f"runtime.actors.any.{key}": value for key, value in ACTOR_DEFAULTS.items()}
+    defaults["runtime.actor_resolver.mention_prefix"] = MENTION_PREFIX
     for key, default in defaults.items():
         if default not in (None, MISSING, "", ()) and (entry := schema_at(root, key.split("."))):
             entry["default"] = default

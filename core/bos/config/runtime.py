@@ -12,10 +12,23 @@ from bos.core.validation import Location, key_path
 
 DEFAULT_KEY_VARIABLE = "BOS_GATEWAY_API_KEY"
 KEY_FILE = "gateway.key"
+GATEWAY_DEFAULTS: Mapping[str, Any] = {
+    "host": "127.0.0.1",
+    "port": 0,
+    "api_key_env": DEFAULT_KEY_VARIABLE,
+    "upload_dir": "uploads/http",
+    "max_upload_bytes": 20 * 2**20,
+}
+ACTOR_DEFAULTS: Mapping[str, Any] = {"restart_on_error": True, "max_restarts": 5}
+MENTION_PREFIX = "@"
+
+
+def gateway_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {**GATEWAY_DEFAULTS, **config.get("runtime", {}).get("gateway", {})}
 
 
 def key_variable(config: Mapping[str, Any]) -> str:
-    name: str = config.get("runtime", {}).get("gateway", {}).get("api_key_env", DEFAULT_KEY_VARIABLE)
+    name: str = gateway_settings(config)["api_key_env"]
     return name
 
 

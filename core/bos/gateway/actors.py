@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from bos.config.runtime import ACTOR_DEFAULTS, MENTION_PREFIX
 from bos.core import Agent, BosError, ExtensionError, did_you_mean
 from bos.gateway.messages import Refusal
 from bos.sdk import BosApp
@@ -19,7 +20,8 @@ class Actor:
         self.restarts = 0
         self.error: str | None = None
         self.stopped = False
-        self._restarts_allowed: int = table.get("max_restarts", 5) if table.get("restart_on_error", True) else 0
+        table = {**ACTOR_DEFAULTS, **table}
+        self._restarts_allowed: int = table["max_restarts"] if table["restart_on_error"] else 0
         self._crashes_in_a_row = 0
         self._app = app
         self.agent: Agent = app.actor_agent(name)
@@ -59,7 +61,7 @@ class Actors(dict[str, Actor]):
         tables = runtime.get("actors") or {app.main_actor: {}}
         super().__init__({name: Actor(name, table, app) for name, table in tables.items()})
         self.main = app.main_actor
-        self.mention_prefix: str = runtime.get("actor_resolver", {}).get("mention_prefix", "@")
+        self.mention_prefix: str = runtime.get("actor_resolver", {}).get("mention_prefix", MENTION_PREFIX)
         self._mention = re.compile(rf"\s*{re.escape(self.mention_prefix)}([\w-]+)(?:[:,]?(?:\s+|$))")
 
     def named(self, name: str) -> Actor:

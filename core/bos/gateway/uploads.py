@@ -5,25 +5,25 @@ import re
 from collections.abc import AsyncIterable
 from pathlib import Path
 
+from bos.config.runtime import gateway_settings
 from bos.core import run_in_thread, store_errors
 from bos.gateway.messages import Refusal
 from bos.sdk import BosApp
 
-DEFAULT_MAX_BYTES = 20 * 2**20
 _ID = re.compile(r"[0-9a-f]{16}-[\w.-]{1,100}")
 
 
 class Uploads:
     def __init__(self, app: BosApp) -> None:
-        table, workspace = app.config.get("runtime", {}).get("gateway", {}), app.workspace
-        configured: str = table.get("upload_dir", "uploads/http")
+        table, workspace = gateway_settings(app.config), app.workspace
+        configured: str = table["upload_dir"]
         # ".bos/uploads" is how people write it, and means the workspace's own .bos.
         written = workspace.path(configured, "gateway.upload_dir")
         in_state = written == workspace.config_dir / configured
         self.folder = (
             workspace.bos_dir / configured.removeprefix(".bos/" * workspace.is_project) if in_state else written
         )
-        self.max_bytes: int = table.get("max_upload_bytes", DEFAULT_MAX_BYTES)
+        self.max_bytes: int = table["max_upload_bytes"]
 
     async def save(self, name: str, chunks: AsyncIterable[bytes]) -> Path:
         safe_name = re.sub(r"[^\w.-]", "_", name.replace("\\", "/").rpartition("/")[2], flags=re.ASCII)[-100:] or "file"

@@ -9,6 +9,7 @@ from typing import Any
 
 import uvicorn
 
+from bos.config.runtime import gateway_settings
 from bos.core import BosError
 from bos.gateway import Gateway
 from bos.gateway.endpoints import MAX_BODY_BYTES
@@ -17,8 +18,8 @@ _BACKLOG = 4096
 
 
 def configured_address(config: Mapping[str, Any], port: int | None) -> tuple[str, int]:
-    table = config.get("runtime", {}).get("gateway", {})
-    return table.get("host", "127.0.0.1"), table.get("port", 0) if port is None else port
+    table = gateway_settings(config)
+    return table["host"], table["port"] if port is None else port
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from bos.core import (
+    About,
     AgentPlugin,
     HarnessPlugin,
     Services,
@@ -16,6 +17,8 @@ from bos.core import (
 )
 
 SECTION = "options.pruning"
+_START = 60
+_KEPT_TOOLS = ["LoadSkill", "AskSubagent"]
 _KEPT_CHARACTERS = 300
 _NOTE = "\n[The rest of this old result is left out to save room. Read or search again if you need it.]"
 # As shares of the chat's budget. Each trim costs the provider's prompt cache, so it must free a fair amount.
@@ -29,9 +32,11 @@ def bos_config_sections() -> Mapping[str, Any]:
     from typing_extensions import TypedDict
 
     class Options(TypedDict, total=False):
-        enabled: bool
-        start_at_percent: Annotated[int, Field(ge=1, le=100)]
-        keep_tools: list[str]
+        enabled: Annotated[bool, About("Trim old tool output from what the model is sent.", default=True)]
+        start_at_percent: Annotated[
+            int, Field(ge=1, le=100), About("How full the chat's budget is when that starts.", default=_START)
+        ]
+        keep_tools: Annotated[list[str], About("Tools whose output is never trimmed.", default=_KEPT_TOOLS)]
 
     return {SECTION: Options}
 
@@ -45,8 +50,8 @@ class Pruning(HarnessPlugin, AgentPlugin):
     async def setup(self, services: Services) -> None:
         options = services.sections.get(SECTION, {})
         self._enabled: bool = options.get("enabled", True)
-        self._start: float = options.get("start_at_percent", 60) / 100
-        self._kept_tools: list[str] = options.get("keep_tools", ["LoadSkill", "AskSubagent"])
+        self._start: float = options.get("start_at_percent", _START) / 100
+        self._kept_tools: list[str] = options.get("keep_tools", _KEPT_TOOLS)
 
     def get_interceptors(self) -> Sequence[TurnInterceptor]:
         return [self] if self._enabled else []

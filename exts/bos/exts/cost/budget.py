@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from bos.core import (
     AbortTurn,
+    About,
     AgentPlugin,
     HarnessPlugin,
     Request,
@@ -21,6 +22,7 @@ from bos.core import (
 )
 
 SECTION = "options.session_budget"
+_WARN_AT = 80
 _DOLLARS = "max_cost_usd"
 _TOKENS = {"max_input_tokens": "prompt_tokens", "max_output_tokens": "completion_tokens"}
 _FIGURES = {
@@ -35,10 +37,10 @@ def bos_config_sections() -> Mapping[str, Any]:
     from annotated_types import Ge, Le
 
     class Options(TypedDict, total=False):
-        max_input_tokens: Annotated[int, Ge(0)]
-        max_output_tokens: Annotated[int, Ge(0)]
-        max_cost_usd: Annotated[float, Ge(0)]
-        warn_at_percent: Annotated[float, Ge(0), Le(100)]
+        max_input_tokens: Annotated[int, Ge(0), About("A chat's ceiling. 0 is none.", default=0)]
+        max_output_tokens: Annotated[int, Ge(0), About("A chat's ceiling. 0 is none.", default=0)]
+        max_cost_usd: Annotated[float, Ge(0), About("A chat's ceiling, in US dollars. 0 is none.", default=0)]
+        warn_at_percent: Annotated[float, Ge(0), Le(100), About("When to warn. 0 is never.", default=_WARN_AT)]
 
     return {SECTION: Options}
 
@@ -65,7 +67,7 @@ class SessionBudget(HarnessPlugin, AgentPlugin):
         options = services.sections[SECTION]
         self._services = services
         self._ceilings: dict[str, float] = {key: options[key] for key in _FIGURES if options.get(key)}
-        self._warn_at: float = options.get("warn_at_percent", 80)
+        self._warn_at: float = options.get("warn_at_percent", _WARN_AT)
         self._tallies: WeakKeyDictionary[object, _Tally] = WeakKeyDictionary()
 
     def get_interceptors(self) -> Sequence[TurnInterceptor]:

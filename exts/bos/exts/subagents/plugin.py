@@ -1,10 +1,10 @@
 """`SubagentPlugin`, and the options that limit it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 from weakref import WeakValueDictionary
 
-from bos.core import AgentPlugin, HarnessPlugin, Services, TurnContext, check_binding, ep_plugin, hookimpl
+from bos.core import About, AgentPlugin, HarnessPlugin, Services, TurnContext, check_binding, ep_plugin, hookimpl
 from bos.exts.subagents.delegator import Delegator
 from bos.exts.subagents.roles import listing, roles_of
 from bos.exts.subagents.threads import Threads
@@ -17,7 +17,11 @@ _DEFAULT_LIMITS = {_DEPTH: 2, _THREADS: 4}
 def bos_config_sections() -> Mapping[str, Any]:
     from pydantic import NonNegativeInt
 
-    return dict.fromkeys(_DEFAULT_LIMITS, NonNegativeInt)
+    meanings = {_DEPTH: "How deep subagents may nest.", _THREADS: "How many subagents a turn runs at once."}
+    return {
+        key: Annotated[NonNegativeInt, About(f"{meanings[key]} 0 means the default.", default=default)]
+        for key, default in _DEFAULT_LIMITS.items()
+    }
 
 
 @ep_plugin(name="SubagentPlugin")
