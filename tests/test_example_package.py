@@ -33,9 +33,9 @@ def run(*command):
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     """The environment's `bin`. Its scope makes it run before a test hides the user's proxy and uv's cache."""
-    folder, uv = tmp_path_factory.mktemp("example"), find_uv_bin()
-    for project in ROOT, EXAMPLE:
-        run(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, project)
+    folder, uv = tmp_path_factory.mktemp("example") / "mes outils à moi", find_uv_bin()
+    for project in ROOT, EXAMPLE:  # uv builds the wheel from the sdist
+        run(uv, "build", "--python", sys.executable, "--out-dir", folder, project)
     run(uv, "venv", "--python", sys.executable, folder / "env")
     run(uv, "pip", "install", "--compile-bytecode", "--python", folder / "env", *folder.glob("*.whl"))
     return folder / "env/bin"
@@ -65,6 +65,11 @@ def test_it_is_not_in_the_environment_of_the_other_tests():
 def test_it_pulls_in_nothing_but_click(programs):
     code = "import importlib.metadata as m; print(*m.requires('bos-helpdesk'))"
     assert run(programs / "python", "-c", code).stdout == "click>=8.2\n"
+
+
+def test_the_base_install_is_small(programs):
+    files = (path for path in programs.parent.rglob("*") if path.is_file() and not path.is_symlink())
+    assert sum(path.stat().st_size for path in files) <= 120_000_000
 
 
 def test_a_customer_is_helped(boscli, server):

@@ -1,6 +1,7 @@
 """Changes keys of a config file, keeping its comments and line endings."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
@@ -75,6 +76,8 @@ def _editing(file: Path, what: str) -> Iterator[None]:
 
     try:
         (locks := cache_folder()).mkdir(parents=True, exist_ok=True)
+        if not os.access(locks, os.W_OK):  # as in an image with a read-only home
+            locks = file.parent
         with FileLock(locks / "config-edits.lock"):  # or one of two edits at once is lost
             yield
     except (TOMLKitError, OSError, TypeError, ValueError) as error:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from bos.core.atomic import write_atomically
+from bos.core.errors import ConfigError
 from bos.core.folders import data_folder
 from bos.core.formats import check_format
 
@@ -34,8 +35,13 @@ def is_trusted(folder: Path) -> bool:
 def trust(folder: Path) -> None:
     if _folder_in(marker := _marker(folder)):
         return
-    marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_atomically(marker, json.dumps({"v": _VERSION, "folder": str(folder.resolve())}).encode(), mode=0o600)
+    try:
+        marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(marker, json.dumps({"v": _VERSION, "folder": str(folder.resolve())}).encode(), mode=0o600)
+    except OSError as error:
+        if not is_trusted(folder):
+            advice = "Set BOS_HOME to a folder that you can write, or set BOS_TRUST_WORKSPACE=1."
+            raise ConfigError(f"Cannot record trust in {marker.parent}: {error.strerror}. {advice}") from None
 
 
 def revoke(folder: Path) -> None:
