@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from arena import open_arena
+from chart import chart
 from contestants import BARE, BOS, PEERS
 from environments import find_python, install
 from report import hardware, render
@@ -21,6 +22,7 @@ def parse_arguments():
     add("--peers", nargs="*", choices=PEER_NAMES, default=PEER_NAMES, metavar="NAME", help="none, or of %(choices)s")
     add("--repeats", type=int, default=5, metavar="N", help="samples behind each median (default: %(default)s)")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
+    add("--chart", type=Path, metavar="FILE", help="also draw the comparison with peers here, as an SVG")
     arguments = parser.parse_args()
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -56,6 +58,8 @@ def main():
             print(render(name, results[name]), flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps(setting | {"workloads": results}, indent=2) + "\n")
+    if arguments.chart:
+        arguments.chart.write_text(chart(results))
     return int(any("failure" in row for result in results.values() for row in result["rows"].values()))
 
 
