@@ -53,6 +53,14 @@ def index_files():
     return list(Path(os.environ["XDG_CACHE_HOME"]).rglob("*.json"))
 
 
+def test_a_point_is_indexed_even_if_the_first_program_had_already_imported_it(site):
+    write(site / "shapes.py", "from bos.core import ExtensionPoint\npep_shape = ExtensionPoint('pep_shape')")
+    install(site, "acme", "from shapes import pep_shape\n@pep_shape\ndef circle(size: int = 1): ...")
+    time.sleep(0.02)
+    subprocess.run([sys.executable, "-P", "-c", f"import shapes\n{PROGRAM}", "[null, null]"], check=True)
+    assert run({"exts": {"pep_shape": {"circle": {"size": 2}}}}).warnings == []
+
+
 def test_a_module_is_imported_on_first_sight_and_then_only_when_invoked(site):
     install(site, "acme-tools", tool("a", "size"))
     extension("local", "print('local was imported')\n" + tool("b"))

@@ -16,7 +16,7 @@ import orjson
 from bos.core.cache import digest, read_cache, write_cache
 from bos.core.errors import ExtensionError
 from bos.core.extensions.modules import Extension, Module, ModuleState, Rank
-from bos.core.extensions.points import Declaration, declared_by, program_declarations
+from bos.core.extensions.points import POINT, Declaration, declared_by, program_declarations
 from bos.core.extensions.stamps import Input, Stamp, files_under
 from bos.core.text import clean_text
 
@@ -118,7 +118,7 @@ class Index:
                 self._inputs |= observation.inputs
                 state.import_seconds = self._seconds[module.name] = time.perf_counter() - started
         self._inputs.update(module.own_files())
-        found = _extensions_of(module, declared)
+        found = _extensions_of(module, [*_points_imported_earlier(declared), *declared])
         if not observe:
             state.every_run = True
             return found
@@ -164,6 +164,13 @@ class Index:
         except ExtensionError:
             write_cache(self._name, None)
             raise
+
+
+def _points_imported_earlier(declared: list[Declaration]) -> list[Declaration]:
+    """This program imported them before the app opened, so no import declares them. The next program may not."""
+    owners = [each.owner for each in declared]
+    points = (each for each in program_declarations.values() if each.point == POINT and each.target in owners)
+    return [each for each in points if not each.module.startswith("bos.core.")]
 
 
 def _extensions_of(module: Module, declared: list[Declaration]) -> list[Extension]:
