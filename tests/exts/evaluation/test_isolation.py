@@ -198,7 +198,7 @@ async def test_the_other_scorers_and_one_that_breaks():
         raise KeyError("oops")
 
     attempt = Attempt("Add.", Outcome("m", "5", cost=0.02, latency=3), reference="Five")
-    async with contest(broken, judge=["**Score:** 8/10, right.", "It is 2 short."]) as app:
+    async with contest(broken, judge=["1. It is right.\n**Score:** 8/10", "It is 2 short."]) as app:
         marked, unmarked = [await score(app.services, "Judge", attempt, model="toy/judge") for _ in range(2)]
         assert (await score(app.services, "Cost", attempt, at_most=0.01)).summary == "failed, 0.02 USD"
         assert (await score(app.services, "Latency", attempt)).summary == "3 s"

@@ -13,7 +13,9 @@ _INSTRUCTION = (
     'Reply with one line such as "Score: 7", from 0 (useless) to 10 (perfect), and then one sentence that says why.'
 )
 _RUBRIC = "Judge whether the work is correct and complete."
-_MARK = re.compile(r"(?:\A|score\W{0,6})(10|\d(?:\.\d+)?)(?!\d)", re.IGNORECASE)
+_NUMBER = r"(10|\d(?:\.\d+)?)(?!\d)"
+_NAMED_MARK = re.compile(rf"score\W{{0,6}}{_NUMBER}", re.IGNORECASE)
+_BARE_MARK = re.compile(rf"\s*{_NUMBER}")
 _MAX_CHARACTERS = 12_000
 
 
@@ -26,7 +28,8 @@ async def judge(services: Services, attempt: Attempt, model: str | None, rubric:
     }
     work = json.dumps({key: text[:_MAX_CHARACTERS] for key, text in parts.items() if text}, ensure_ascii=False)
     said = await consult(services, model, _INSTRUCTION.format(rubric=rubric or _RUBRIC), work, surface="judge")
-    if said.error or not (mark := _MARK.search(said.answer.strip())):
+    mark = _NAMED_MARK.search(said.answer) or _BARE_MARK.match(said.answer)  # a leading number may only begin a list
+    if said.error or not mark:
         detail = said.error or f"The judge gave no mark: {said.answer[:500]}"
         return Score(None, False, detail, judged_by=said.model or "the default model")
     value = float(mark[1]) / 10
