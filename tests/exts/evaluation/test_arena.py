@@ -107,6 +107,22 @@ async def test_accepting_is_all_or_nothing_and_can_be_undone(monkeypatch):
     assert not Path("d").exists()
 
 
+async def test_after_an_undo_another_candidate_can_be_accepted():
+    write("x", "old")
+    async with contest(a=writes({"x": "a", "new": "a"}), b=writes({"x": "b"})) as app:
+        services = app.services
+        await run_round(services, "Go.", BOTH, chat_id="my chat")
+        assert "boscli chats undo 'my chat'" in side_by_side(await accept(services, "last", "1"), 120)
+        write("x", "old")
+        with pytest.raises(BosError, match="boscli chats undo 'my chat'"):  # `new` is still there
+            await accept(services, "last", "2")
+        await undo_turn(services)
+        assert "undo" not in side_by_side(await show_round(services, "last"), 120)
+        await accept(services, "last", "2")
+        assert (await list_rounds(services))[0]["accepted"] == "2"
+    assert (files().keys(), Path("x").read_text()) == ({"x"}, "b")
+
+
 async def test_protected_files_need_a_persons_say_also_under_auto_select():
     async with contest(config=arena(auto_select_policy="first_passing"), a=runs("touch bos.toml .env ok")) as app:
         round_ = await run_round(app.services, "Go.", ["toy/a"], approve=allow)

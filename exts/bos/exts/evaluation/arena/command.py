@@ -51,6 +51,8 @@ def run(as_json: bool, yes: bool, **request: Any) -> None:
     approve = terminal_approver(allow_all=yes)
     round_ = _operate(lambda services: run_round(services, approve=approve, report=report, **request))
     _print(round_, as_json)
+    if not sys.stdin.isatty() and any(each["refused_calls"] for each in round_["candidates"]):
+        report("Calls were denied, as there was nobody to ask. Allow them with --yes, or in [permissions].")
     if all(each["error"] for each in round_["candidates"]):
         sys.exit(1)
 

@@ -1,5 +1,6 @@
 """What a round is. It is plain JSON, the same in the store and on every surface."""
 
+import shlex
 from typing import Literal, TypedDict
 
 from bos.core import ConfigError, Request, Usage, did_you_mean
@@ -93,7 +94,14 @@ def change_of(candidate: Candidate, path: str) -> Change:
     return change
 
 
+def undo_advice(round_: Round) -> str:
+    """Empty if no file was changed. It names the chat, or the command would undo whichever changed a file last."""
+    if not (round_["accepted"] and candidate_of(round_, round_["accepted"])["changes"]):
+        return ""
+    return f"To take the changes back: boscli chats undo {shlex.quote(round_['chat_id'])}"
+
+
 def require_open(round_: Round) -> None:
     if round_["status"] != "open":
-        advice = "Wait for it to end." if round_["status"] == "running" else "Start another."
+        advice = "Wait for it to end." if round_["status"] == "running" else undo_advice(round_) or "Start another."
         raise ConflictError(f"Round {round_['id']} is {round_['status']}. {advice}")

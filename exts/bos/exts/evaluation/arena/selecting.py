@@ -44,7 +44,7 @@ async def _winner(services: Services, round_: Round, policy: Policy) -> Candidat
     if policy == "eval_shadow" and len(ranked) < needed:
         raise BosError(
             f"{len(ranked)} of those that passed have a scorecard for this chat and prompt, and "
-            f"auto_select_min_passing is {needed}."
+            f"auto_select_min_passing is {needed}. Run the round in the chat of a replayed turn, with its prompt."
         )
     if not ranked:
         raise BosError("No candidate that passed has a known price.")

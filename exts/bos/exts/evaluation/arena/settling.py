@@ -55,7 +55,7 @@ async def dismiss(services: Services, round_id: str) -> Round:
     """A running round is stopped."""
     async with Rounds(services).changing(round_id) as round_:
         if round_["status"] == "accepted":
-            raise ConflictError(f"Round {round_['id']} is accepted. To take back its changes: boscli chats undo")
+            require_open(round_)
         round_["status"] = "dismissed"
     return round_
 

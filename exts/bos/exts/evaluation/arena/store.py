@@ -13,7 +13,8 @@ from pathlib import Path
 from bos import posix
 from bos.core import Services, StoreError, did_you_mean, store_errors, write_atomically
 from bos.exts.evaluation.arena.options import options_of
-from bos.exts.evaluation.arena.rounds import VERSION, Round, UnknownRound
+from bos.exts.evaluation.arena.rounds import VERSION, Round, StoredVersion, UnknownRound, candidate_of
+from bos.exts.evaluation.isolation.changes import MAX_CHANGED_BYTES
 
 LAST = "last"
 _KEPT_ROUNDS = 200
@@ -81,7 +82,7 @@ class Rounds:
             posix.unlock_and_close(lock)
 
     def keep(self, round_id: str, content: bytes) -> str:
-        digest = hashlib.sha256(content).hexdigest()
+        digest = _digest(content)
         with store_errors("write", folder := self._folder_of(round_id)):
             write_atomically(folder / digest, content, mode=0o600, durable=False)
         return digest
@@ -89,7 +90,7 @@ class Rounds:
     def content(self, round_id: str, digest: str) -> bytes:
         folder = self._folder_of(round_id)
         with contextlib.suppress(OSError):
-            if hashlib.sha256(content := (folder / digest).read_bytes()).hexdigest() == digest:
+            if _digest(content := (folder / digest).read_bytes()) == digest:
                 return content
         raise _damaged(folder)
 
@@ -123,7 +124,16 @@ class Rounds:
             raise _damaged(folder)
         if round_["status"] == "running" and not is_running:
             round_["status"] = "interrupted"
+        if self._is_undone(round_):
+            round_["status"], round_["accepted"], round_["auto_select"] = "open", None, None
         return round_
+
+    def _is_undone(self, round_: Round) -> bool:
+        """Whether every file that the accepted candidate changed is as it was before."""
+        if not (round_["accepted"] and self._is_here(round_)):
+            return False
+        changes = candidate_of(round_, round_["accepted"])["changes"]
+        return bool(changes) and all(_holds(self._services.workspace / each["path"], each["old"]) for each in changes)
 
     def _write(self, folder: Path, round_: Round) -> None:
         with store_errors("write", folder):
@@ -134,6 +144,20 @@ class Rounds:
         for count, folder in enumerate(self._folders(), 1):
             if (count >= _KEPT_ROUNDS or folder.name < oldest) and not _is_running(folder):
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _holds(path: Path, version: StoredVersion | None) -> bool:
+    try:
+        status = path.lstat()
+        if not version or status.st_mode != version["mode"] or status.st_size > MAX_CHANGED_BYTES:
+            return False
+        return _digest(path.read_bytes()) == version["digest"]
+    except OSError as error:
+        return not version and isinstance(error, FileNotFoundError)
 
 
 def _is_running(folder: Path) -> bool:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bos.core import printable
-from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, candidate_of
+from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, candidate_of, undo_advice
 
 _NARROWEST_COLUMN = 28
 _LABEL_WIDTH = 10
@@ -57,9 +57,7 @@ def state(round_: Round) -> str:
     lines = [f"Round {round_['id']} is {round_['status']}, in chat {round_['chat_id']}.", round_["auto_select"]]
     if round_["accepted"]:
         winner = candidate_of(round_, round_["accepted"])
-        lines += [f"Accepted {title(winner)}.", _files(winner)]
-        if winner["changes"]:
-            lines.append("To take the changes back: boscli chats undo")
+        lines += [f"Accepted {title(winner)}.", _files(winner), undo_advice(round_)]
     return "\n".join(filter(None, lines))
 
 
