@@ -237,6 +237,17 @@ async def test_a_replay_that_wants_an_uncaptured_file_is_inconclusive(models, wa
         assert (row.n, row.inconclusive) == (0, 1)
 
 
+async def test_a_command_that_lacks_a_file_counts_against_neither_side(models):
+    write("a.txt", "fixed")
+    async with turn(models, "Done.", settings=config(["Command"])) as app:
+        assert (await replayed(app, models, "Done."))["original"]["quality"] == 1
+        await asyncio.sleep(0.02)  # the clock of files is coarse
+        write("a.txt", "fixed, and edited later")
+        models.new.replies += ["Done."]
+        card = await replay(app.services, Store(app.services).names()[0], {**VARIANT, "name": "later"})
+        assert (card["status"], card["missing_files"]) == ("inconclusive", ["a.txt"])
+
+
 async def test_a_large_file_that_was_only_read_is_left_out_and_its_page_is_played_back(models):
     write("log.txt", "first\n" * 10_000)
     async with turn(models, read("log.txt"), "Done.") as app:

@@ -8,7 +8,7 @@ from bos.exts.evaluation.shadow.snapshots import READING_TOOL, SEARCHING_TOOLS, 
 from bos.exts.tools.contract import is_within, policy_for
 
 _NOT_THE_PROJECTS = {".bos", ".git"}
-_MAX_NOTED = 50
+MAX_NOTED = 50
 
 
 class Playback:
@@ -90,7 +90,7 @@ class Playback:
         return True
 
     def note_missing(self, places: list[str]) -> None:
-        self.missing_files = list(dict.fromkeys([*self.missing_files, *places]))[:_MAX_NOTED]
+        self.missing_files = list(dict.fromkeys([*self.missing_files, *places]))[:MAX_NOTED]
 
 
 def _leaves_its_folder(pattern: str) -> bool:

@@ -12,7 +12,7 @@ from bos.exts.evaluation.isolation import Copy, Outcome, Trial, run_isolated
 from bos.exts.evaluation.shadow.captures import id_in
 from bos.exts.evaluation.shadow.formats import VERSION, Capture, Score, Scorecard, Side, Variant, prompt_text
 from bos.exts.evaluation.shadow.options import options_of
-from bos.exts.evaluation.shadow.playback import Playback
+from bos.exts.evaluation.shadow.playback import MAX_NOTED, Playback
 from bos.exts.evaluation.shadow.stage import Stage, stage_of
 from bos.exts.evaluation.shadow.storage import Store
 from bos.exts.evaluation.shadow.timing import Stopwatch
@@ -87,7 +87,11 @@ async def _fill(card: Scorecard, services: Services, capture: Capture, original:
                 raise BosError(outcome.error)
             outcome.latency = clock.seconds
             replayed = card["replay"] = await _marked(services, stage, copy, outcome)
-        if not original or _judges(original) != _judges(replayed):  # the default judge follows the default model
+        # A command may have failed for want of a file. The original, in the same copy, shows whether it can pass.
+        lacking = stage.lacking_under(".")
+        doubtful = _failed_checks(replayed) if lacking else set()
+        # The default judge follows the default model.
+        if not original or doubtful or _judges(original) != _judges(replayed):
             original = await _marked_original(services, stage)
         card["original"] = original
     unmarked = [each for side in (replayed, original) for each in side["scores"] if _is_blank(each)]
@@ -96,12 +100,23 @@ async def _fill(card: Scorecard, services: Services, capture: Capture, original:
     elif card["missing_files"]:
         card["status"] = "inconclusive"
         card["reason"] = f"The replay needed files that were not captured: {', '.join(card['missing_files'])}"
+    elif failed := doubtful & _failed_checks(original):
+        card["status"], card["missing_files"] = "inconclusive", lacking[:MAX_NOTED]
+        card["reason"] = (
+            f"{min(failed)} failed for the original too, in a copy that lacks what has changed since: "
+            f"{', '.join(card['missing_files'])}"
+        )
     else:
         card["status"] = "scored"
 
 
 def _judges(side: Side) -> list[str | None]:
     return [each["judged_by"] for each in side["scores"]]
+
+
+def _failed_checks(side: Side) -> set[str]:
+    """The scorers that gave 0, other than judges, which see no file."""
+    return {each["scorer"] for each in side["scores"] if each["value"] == 0 and not (each["unit"] or each["judged_by"])}
 
 
 def _is_blank(mark: Score) -> bool:

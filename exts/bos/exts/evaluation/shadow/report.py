@@ -135,7 +135,7 @@ def notes(rows: Sequence[Comparison]) -> list[str]:
         "Refused: turns in which the variant made a call that was not recorded, which may have lowered its score.": any(
             row.with_refusals for row in rows
         ),
-        "Inconclusive replays needed a file that was not captured, and are in no mean.": any(
+        "Inconclusive replays lacked a file that has changed since, and are in no mean.": any(
             row.inconclusive for row in rows
         ),
         "Failed replays gave no answer or got no score, and are in no mean.": any(row.failed for row in rows),
