@@ -63,10 +63,11 @@ def test_a_misspelt_filter_gets_a_suggestion(two_runs):
 def test_a_broken_config_can_be_looked_into(two_runs, mistake):
     write(".bos/config.toml", mistake)
     write(".bos/extensions/mark.py", "open('loaded', 'w').close()" if "oops" in mistake else "")
+    write(".bos/.env")
     done = run("runs", "--json")
     assert (json.loads(done.stdout)["total"], "config.toml" in done.stderr) == (2, True)
     assert (run("logs").exit_code, run("chats", "list").exit_code) == (0, 2)
-    assert not Path("loaded").exists()
+    assert not any([Path("loaded").exists(), Path(".bos/no-config").exists(), ".env" in done.stderr])
 
 
 def test_an_untrusted_workspace_is_not_a_mistake_to_go_past(two_runs):

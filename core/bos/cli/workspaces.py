@@ -34,7 +34,7 @@ def stand_in(error: ConfigError, broken: Workspace | None = None) -> Workspace:
     if not folder:
         raise error
     print_warnings([Finding(f"{error}\nGoing on without the config, from the files in {folder}.")])
-    return Workspace({"platform": {"extensions": ["bos.exts"], "agent_dirs": []}}, folder)
+    return Workspace({"options": {"data_directory": str(folder)}}, folder / "no-config")
 
 
 def current_workspace(*, or_default_preset: bool = False, may_ask: bool = True) -> Workspace:
