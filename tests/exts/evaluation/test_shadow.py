@@ -439,6 +439,18 @@ def test_after_promote_a_real_turn_is_sent_as_the_replay_was_until_rollback(mode
     assert ask() == "Old."
 
 
+def test_a_replay_that_was_cut_short_says_so(models, shadow):
+    models.old.replies += ["Done."]
+    models.new.replies += [LLMResponse("A good sta", finish_reason="length")]
+    ask()
+    assert "cut short: length" in shadow("run")
+    assert "still scored: 1 of new" in shadow("report")
+
+
+def test_promote_warns_if_there_is_no_evidence(models, shadow):
+    assert "no replay of new" in CliRunner().invoke(evaluate, ["shadow", "promote", "new", "--yes"]).stderr
+
+
 def test_rollback_refuses_changed_keys_and_keeps_other_edits(models, shadow):
     file = Path(".bos/config.toml")
     shadow("promote", "new", "--yes")

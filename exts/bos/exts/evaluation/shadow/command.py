@@ -94,6 +94,7 @@ def show(capture_id: str, as_json: bool) -> None:
         lines = [
             f"\n== {card['variant']['name']}: {card['status']}",
             card["reason"],
+            f"Cut short: {card['cut_short']}" if "cut_short" in card else "",
             *(f"{label}: {', '.join(names)}" for label, names in calls.items() if names),
             _described(card["replay"]) if card["replay"] else "",
         ]
@@ -157,8 +158,9 @@ def _outcome(card: Scorecard) -> str:
         return f"{card['id']}  {card['status']}: {card['reason']}"
     judged = " (includes a model's judgement)" * new["model_judged"]
     refused = f"; refused: {', '.join(card['refused_calls'])}" * bool(card["refused_calls"])
+    short = f"; cut short: {card['cut_short']}" if "cut_short" in card else ""
     marks = " against ".join(reporting.mark(side["quality"]) for side in (new, old))
-    return f"{card['id']}  quality {marks}{judged}{refused}"
+    return f"{card['id']}  quality {marks}{judged}{refused}{short}"
 
 
 @shadow.command()
@@ -255,7 +257,14 @@ def _confirming(yes: bool) -> promotion.Confirm:
 @config_option
 def promote(variant: str, agent: str | None, yes: bool) -> None:
     """Write a variant into the config, so that real turns run as its replays did."""
-    run_in_app(lambda app: promotion.promote(app, variant, _confirming(yes), agent))
+
+    async def work(app: BosApp) -> None:
+        settings = variant_named(app.services, variant)
+        if not any(row.n for row in await reporting.compare(app.services) if row.variant == settings):
+            click.echo(f"Warning: no replay of {variant}, as it is now, has been scored.", err=True)
+        await promotion.promote(app, variant, _confirming(yes), agent)
+
+    run_in_app(work)
     print_text(f"Promoted {variant}. To reverse it: boscli eval shadow rollback\n{_RESTART}")
 
 

@@ -1,6 +1,6 @@
 """What is stored of a real turn, and of each replay of it."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 VERSION = 1
 ORIGINAL = "original"
@@ -94,6 +94,8 @@ class Scorecard(TypedDict):
     missing_files: list[str]
     recorded_calls: list[str]
     refused_calls: list[str]
+    cut_short: NotRequired[str]
+    """The limit that ended the replay, such as `max_iterations`."""
     original: Side | None
     replay: Side | None
 

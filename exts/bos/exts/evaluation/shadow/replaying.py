@@ -85,6 +85,8 @@ async def _fill(card: Scorecard, services: Services, capture: Capture, original:
             card["recorded_calls"], card["refused_calls"] = playback.recorded_calls, playback.refused_calls
             if outcome.error:
                 raise BosError(outcome.error)
+            if outcome.finish_reason != "stop":
+                card["cut_short"] = outcome.finish_reason
             outcome.latency = clock.seconds
             replayed = card["replay"] = await _marked(services, stage, copy, outcome)
         # A command may have failed for want of a file. The original, in the same copy, shows whether it can pass.

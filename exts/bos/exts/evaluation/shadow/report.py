@@ -34,6 +34,8 @@ class Comparison(NamedTuple):
     lost: int
     with_refusals: int
     """How many of the `n` replays had a call refused."""
+    cut_short: int
+    """How many of them ended at a limit."""
     inconclusive: int
     failed: int
     outdated: int
@@ -76,6 +78,7 @@ def _compared(cards: list[Scorecard]) -> Comparison:
         tied=gains.count(0),
         lost=sum(gain < 0 for gain in gains),
         with_refusals=sum(bool(card["refused_calls"]) for card in scored),
+        cut_short=sum("cut_short" in card for card in scored),
         inconclusive=statuses["inconclusive"],
         failed=statuses["failed"],
         outdated=len(cards) - len(alike),
@@ -128,10 +131,12 @@ def cells(row: Comparison) -> list[str]:
 def notes(rows: Sequence[Comparison]) -> list[str]:
     judges = ", ".join(sorted({judge for row in rows for judge in row.judges}))
     few = ", ".join(row.variant["name"] for row in rows if row.n < FEW)
+    short = ", ".join(f"{row.cut_short} of {row.variant['name']}" for row in rows if row.cut_short)
     lines = {
         "Means per turn, over N turns. In brackets, the original on the same turns. ± is one standard error.": True,
         f"* Includes a model's judgement ({judges}), which may be wrong.": judges,
         f"Fewer than {FEW} turns, which is weak evidence: {few}.": few,
+        f"Replays that ended at a limit, such as max_iterations, and were still scored: {short}.": short,
         "Refused: turns in which the variant made a call that was not recorded, which may have lowered its score.": any(
             row.with_refusals for row in rows
         ),
