@@ -92,9 +92,10 @@ def parse_value(text: str) -> Any:
     """TOML if it is that, and else the text itself."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    with contextlib.suppress(tomli.TOMLDecodeError, RecursionError):
+    with contextlib.suppress(ValueError, RecursionError):
         if (table := tomli.loads(f"value = [{text}]")).keys() == {"value"} and len(table["value"]) == 1:
-            return text if is_too_deep(table) or text.rstrip().endswith(",") else table["value"][0]
+            tomli.loads(f"value = {text.strip()}")  # in brackets, `1,` and `1]#` pass; without them, `1 # a` does
+            return text if is_too_deep(table) else table["value"][0]
     return text
 
 

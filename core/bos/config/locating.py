@@ -1,11 +1,12 @@
 """Finds the files of the workspace that a folder belongs to. None of them is read."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bos.core.errors import ConfigError
+from bos.core.extensions.stamps import listing
 from bos.core.folders import config_folder
 
 NO_WORKSPACE = "No BOS workspace found. Run boscli init, cd into a workspace, or set BOS_CONFIG."
@@ -56,6 +57,17 @@ def config_from_environment() -> Path | None:
     if not (path.is_absolute() and os.path.isfile(path)):
         raise ConfigError(f"BOS_CONFIG is {value!r}, which is not the absolute path of a file. Correct or unset it.")
     return path
+
+
+def misnamed(expected: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
+    """Each file that would be one of these but for its letter case or an editor's `.txt`, and that one."""
+    by_folder: dict[Path, dict[str, Path]] = {}
+    for path in expected:
+        by_folder.setdefault(path.parent, {})[path.name] = path
+    for folder, paths in by_folder.items():
+        for name in listing(str(folder)):
+            if (meant := paths.get(name.lower().removesuffix(".txt"))) and not os.path.lexists(meant):
+                yield folder / name, meant
 
 
 def _is_repository(folder: Path) -> bool:

@@ -31,7 +31,8 @@ class Environment(Mapping[str, str]):
             _open.append(self._own)
         for name, value in values.items():
             _before_any_app.setdefault(name, os.environ.get(name))
-            os.environ[name] = self._own[name] = value
+            self._own[name] = value
+            os.environ[name] = _as_utf8(value)
 
     def restore(self) -> None:
         _open[:] = [own for own in _open if own is not self._own]
@@ -41,5 +42,10 @@ class Environment(Mapping[str, str]):
             if value is None:
                 os.environ.pop(name, None)
             else:
-                os.environ[name] = value
+                os.environ[name] = _as_utf8(value) if still_set else value
         self._own = {}
+
+
+def _as_utf8(value: str) -> str:
+    """Under an ASCII locale, `os.environ` would refuse an accent."""
+    return os.fsdecode(value.encode(errors="surrogateescape"))

@@ -1,10 +1,12 @@
 """Markdown that starts with YAML between two `---` lines."""
 
 import re
-from typing import Any
+from typing import Any, cast
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+_MAX_ALIASES = 16
+_MAX_DEPTH = 200
 
 
 def split_frontmatter(text: str) -> tuple[dict[str, Any], str]:
@@ -32,16 +34,21 @@ def _parse_yaml(text: str) -> dict[str, Any]:
         def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
             try:
                 return super().construct_object(node, deep)
-            except (ValueError, LookupError, AttributeError, TypeError):  # such as the date 2020-13-45
+            except (ValueError, LookupError, AttributeError, TypeError, OverflowError):  # such as the date 2020-13-45
                 problem = f"this is not a valid {node.tag.rpartition(':')[2]}"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
 
     try:
-        # Aliases can make a small file expand without limit.
-        if sum(isinstance(token, yaml.AliasToken) for token in yaml.scan(text, yaml.SafeLoader)) > 16:
-            raise ValueError("line 2: the frontmatter has more than 16 aliases")
+        # Aliases can make a small file expand without limit, and deep nesting is slow to read.
+        aliases = depth = 0
+        for event in yaml.parse(text, yaml.SafeLoader):
+            aliases += isinstance(event, yaml.AliasEvent)
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if aliases > _MAX_ALIASES or depth > _MAX_DEPTH:
+                problem = f"it has more than {_MAX_ALIASES} aliases, or is nested too deeply"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=cast(yaml.Mark, event.start_mark))
         table = yaml.load(text, NoRepeats)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:  # the last two: a bad \\U escape
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or type(error).__name__
         raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from bos.config.agent_files import DEFAULT_AGENT_DIRS, read_agent_files
 from bos.config.agents import AgentCatalog, Layer
 from bos.config.checking import CORE_SECTIONS, Checker
+from bos.config.locating import PROJECT_FILES, misnamed
 from bos.config.references import check_exts, check_harness, check_sections
 from bos.config.runtime import check_runtime
 from bos.config.variables import apply_variables, envfiles
@@ -32,6 +33,20 @@ class Started(NamedTuple):
     agents: AgentCatalog
 
 
+def _looked_for(workspace: Workspace) -> list[Path]:
+    """With a preset too, since a misnamed config is why no workspace was found."""
+    if not workspace.recipe:
+        return []
+    here = Path(workspace.recipe.start)
+    authored = ("config.toml", "agents", "extensions", "skills") if workspace.is_project else ()
+    return [
+        *workspace.possible_files,
+        *(here / name for name in (*PROJECT_FILES, ".bos/config.toml")),
+        *(workspace.config_dir / name for name in authored),
+        config_folder() / "bos.json",
+    ]
+
+
 def start(
     workspace: Workspace, approve: Approver | None, cleanup: AsyncExitStack, checker: Checker, loading: Loading
 ) -> Started:
@@ -44,6 +59,8 @@ def start(
         registry.warn(f"{file} is ignored, as its folder is not trusted. Read it, then run: boscli trust {file.parent}")
     if os.path.isfile(stray := config_folder() / "config.toml") and stray not in workspace.files:
         registry.warn(f"{stray} is not read. The user-wide file is bos.toml: rename it.")
+    for found, expected in misnamed(_looked_for(workspace)):
+        registry.warn(f"{found} is not read. Rename it to {expected.name}.")
     env = Environment()
     cleanup.callback(env.restore)
     from_envfile: dict[str, str] = {}

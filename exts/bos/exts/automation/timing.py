@@ -23,7 +23,7 @@ def next_time(cron: str, timezone: str, after: float) -> datetime:
     """Raises `ConfigError` if there is none."""
     try:
         zone = ZoneInfo(timezone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (ZoneInfoNotFoundError, ValueError, OSError, RecursionError):
         hint = did_you_mean(timezone, available_timezones(), list_choices=False) or ' Give one such as "Europe/Paris".'
         raise ConfigError(f"There is no timezone {timezone!r}.{hint}") from None
     if cron.startswith("@"):

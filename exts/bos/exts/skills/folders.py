@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from bos.core import Services
 
@@ -64,4 +65,10 @@ def _by_name(roots: list[str], services: Services) -> dict[str, list[str]]:
 
 
 def skill_file(folder: str) -> str | None:
-    return next(filter(os.path.isfile, (f"{folder}{os.sep}SKILL.md", f"{folder}{os.sep}skill.md")), None)
+    """Its SKILL.md, in any letter case."""
+    if os.path.isfile(usual := f"{folder}{os.sep}SKILL.md"):
+        return usual
+    with suppress(OSError):
+        spellings = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name.lower() == "skill.md")
+        return next(filter(os.path.isfile, spellings), None)
+    return None

@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 LIMIT = 4096
 _LONGEST_CLUSTER = 32
 _MARKDOWN = re.compile(
-    r"^[ ]*(?P<fence>`{3,})[^`\n]*\n(?P<pre>(?s:.*?))(?:\n[ ]*(?P=fence)[ ]*$|\Z)"
+    r"^[ ]*(?P<fence>`{3,}+)[^`\n]*\n(?P<pre>(?s:.*?))(?:\n[ ]*(?P=fence)[ ]*$|\Z)"
     r"|(?<!`)`(?P<code>[^`\n]+)`(?!`)"
     r"|(?<![\w*])\*\*(?P<bold>[^\s*`][^*`\n]*)(?<!\s)\*\*(?!\w)"
     r"|^#{1,6}[ ](?P<heading>[^*`\n]+)$",
@@ -57,7 +58,8 @@ def pieces_of(runs: Sequence[Run]) -> list[Piece]:
     pieces, start = [], 0
     for text in _split("".join(text for text, _ in runs)):
         end = start + units(text)
-        clipped = ((kind, max(first, start), min(last, end)) for kind, first, last in ranges)
+        within = slice(bisect_right(ranges, start, key=lambda r: r[2]), bisect_left(ranges, end, key=lambda r: r[1]))
+        clipped = ((kind, max(first, start), min(last, end)) for kind, first, last in ranges[within])
         if text.strip():  # Telegram refuses a blank message
             pieces.append(Piece(text, tuple(Style(kind, a - start, b - a) for kind, a, b in clipped if a < b)))
         start = end

@@ -10,6 +10,7 @@ _STATE = (
     *("checkpoints", "messages", "mailboxes", "memory/memories.db", "runs/runs.jsonl", "logs/bos.jsonl"),
     *("gateway.key", "gateway.log", "gateway.log.1", "uploads/http", "snapshots/chats", "snapshots/latest"),
     *("jobs/queue", "arena/rounds", "shadow/captures", "shadow/scorecards", "shadow/promotions.jsonl"),
+    *("runs/runs.jsonl.1", "logs/bos.jsonl.1", "gateway.state", "telegram/paired"),
 )
 
 

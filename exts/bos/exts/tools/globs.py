@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Callable
 
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 _MAX_ALTERNATIVES = 256
+_MAX_CHARACTERS = 2000
 
 
 def split_folder(pattern: str) -> tuple[str, str]:
@@ -17,7 +18,9 @@ def split_folder(pattern: str) -> tuple[str, str]:
 
 
 def matcher(pattern: str, *, braces: bool = True) -> Callable[[str], bool]:
-    """A test for relative paths. Raises `ValueError` if the pattern has too many alternatives."""
+    """A test for relative paths. Raises `ValueError` if the pattern is too long or has too many alternatives."""
+    if len(pattern) > _MAX_CHARACTERS:  # fnmatch takes quadratic time over a `[` that is never closed
+        raise ValueError(f"the pattern has more than {_MAX_CHARACTERS:,} characters")
     alternatives = [
         [None if part == "**" else re.compile(fnmatch.translate(part)) for part in each.split("/") if part]
         for each in (_expand_braces(pattern) if braces else [pattern])

@@ -16,6 +16,7 @@ from bos.exts.workspace.repository import repository_of, text_of
 
 FILE_NAME = ".gitignore"
 _MAX_BYTES = 2**17
+_MAX_LINE = 512
 _WILDCARD = re.compile(r"\[.*\]|[*?]")
 _ESCAPE = re.compile(r"\\(.)")
 
@@ -43,7 +44,7 @@ def inherited_rules(root: str) -> list[Rule]:
 def rules_in(folder: str, name: str = FILE_NAME) -> Iterator[Rule]:
     for line in text_of(folder + name, _MAX_BYTES).splitlines():
         line = line if line.endswith("\\ ") else line.rstrip(" ")
-        if line.startswith("#") or not (pattern := line.removeprefix("!").rstrip("/")):
+        if line.startswith("#") or len(line) > _MAX_LINE or not (pattern := line.removeprefix("!").rstrip("/")):
             continue
         pattern = _ESCAPE.sub(_quoted, pattern.replace("[^", "[!"))
         pattern += "/*" * pattern.endswith("/**")  # what is in the folder, and not the folder
