@@ -39,8 +39,6 @@ def test_options_are_spelt_alike():
         assert command.help, path
         if path.endswith("list"):
             assert "--json" in options, path
-        if path.startswith(("arena", "eval")):  # they do not use the shared options
-            continue
         if isinstance(command, click.Group):
             assert "--config" in options, path
         for short, long in ("-a", "--agent"), ("-m", "--model"), ("-y", "--yes"), ("-n", "--limit"):
@@ -51,6 +49,12 @@ def test_options_are_spelt_alike():
 
 def test_a_limit_of_zero_means_all(two_runs):
     assert [len(json.loads(run("runs", "--json", "-n", n).stdout)["runs"]) for n in "10"] == [1, 2]
+
+
+@pytest.mark.parametrize("group", ["arena", "eval shadow", "jobs"])
+def test_an_unknown_id_is_a_mistake_in_the_request(group):
+    write(".bos/config.toml")
+    assert [run(*group.split(), *rest).exit_code for rest in (["show", "nope"], ["list", "-n", "0"])] == [2, 0]
 
 
 def test_a_misspelt_filter_gets_a_suggestion(two_runs):

@@ -10,6 +10,7 @@ from bos.exts.evaluation.arena.combining import files_from, merge, stitch
 from bos.exts.evaluation.arena.running import run_round
 from bos.exts.evaluation.arena.settling import accept, dismiss, list_rounds, show_round
 from bos.exts.evaluation.arena.view import side_by_side
+from bos.exts.evaluation.shadow.ranking import ModelScore
 from bos.exts.tools import checkpoints
 from bos.sdk import show_chat
 from bos.sdk.chats import delete_chat, undo_turn
@@ -150,7 +151,8 @@ async def test_auto_select(policy, needed, winner, monkeypatch):
         return {"toy/a": 0.0, "toy/b": 2.0, "toy/c": 1.0}.get(model)
 
     async def model_scores(services, chat_id, prompt):
-        return {"toy/a": 1, "toy/b": 0.5, "toy/d": 0.9} if (chat_id, prompt) == ("c", "Go.") else {}
+        scores = {"toy/a": ModelScore(1, ["x"]), "toy/b": ModelScore(0.5, ["j"]), "toy/d": ModelScore(0.9, [])}
+        return scores if (chat_id, prompt) == ("c", "Go.") else {}
 
     async def later():
         await asyncio.sleep(0.3 if policy == "lowest_latency" else 0)
@@ -162,6 +164,7 @@ async def test_auto_select(policy, needed, winner, monkeypatch):
         round_ = await run_round(app.services, "Go.", chat_id="c")
     assert (round_["accepted"], round_["status"]) == (winner, "accepted" if winner else "open")
     assert (policy == "off") == (round_["auto_select"] is None)
+    assert ("a model's judgement (j)" in str(round_["auto_select"])) == ((policy, winner) == ("eval_shadow", "4"))
 
 
 async def test_merging_and_stitching_make_further_candidates():
@@ -197,6 +200,30 @@ async def test_a_running_round_can_be_stopped(ending):
         await dismiss(app.services, "last") if ending == "dismissed" else running.cancel()
         await asyncio.wait([running])
         assert (await show_round(app.services, "last"))["status"] == ending
+
+
+@pytest.mark.parametrize("status", ["running", "interrupted"])
+async def test_a_finished_candidate_can_be_accepted_though_another_hangs(status):
+    lines = asyncio.Queue()
+    async with contest(a=[asyncio.Event().wait], b=writes({"x": "b"})) as app:
+        services = app.services
+        running = asyncio.create_task(run_round(services, "Go.", BOTH, chat_id="c", report=lines.put_nowait))
+        await lines.get()
+        assert "boscli arena accept" in await lines.get()
+        if status == "interrupted":
+            running.cancel()
+            await asyncio.wait([running])
+        assert f"is {status}, in chat c.\nNot finished: 1: toy/a." in side_by_side(
+            await show_round(services, "last"), 80
+        )
+        with pytest.raises(BosError, match="has not finished"):
+            await accept(services, "last", 1)
+        assert [each["id"] for each in (await stitch(services, "last", {"x": 2}))["candidates"]] == ["2", "3"]
+        await accept(services, "last", 2)
+        await asyncio.wait([running])
+        assert (await show_round(services, "last"))["status"] == "accepted"
+        assert (await show_chat(services, "c"))["usage"]["total_tokens"] == 2 * 12
+    assert Path("x").read_text() == "b"
 
 
 async def test_a_chats_budget_counts_every_round_and_old_rounds_go():
@@ -237,10 +264,11 @@ async def test_over_http_with_an_approval():
         await http.post(f"/api/approvals/{question['id']}", json={"decision": "once"})
         url = f"/v1/arena/rounds/{(await running).json()['id']}"
         await http.post(f"{url}/merge", json={"model": "toy/m"})
-        await http.post(f"{url}/stitch", json={"files": {"x": "1", "y": "2"}})
+        await http.post(f"{url}/stitch", json={"files": {"x": "1", "y": 2}})
         assert [each["kind"] for each in (await http.get(url)).json()["candidates"]][2:] == ["merge", "stitch"]
         assert (await http.post(f"{url}/accept", json={"candidate": "9"})).status_code == 400
-        assert (await http.post(f"{url}/accept", json={"candidate": "4"})).status_code == 200
+        assert (await http.post(f"{url}/accept", json={"candidate": True})).is_client_error
+        assert (await http.post(f"{url}/accept", json={"candidate": 4})).status_code == 200
         assert (await http.post(f"{url}/dismiss")).status_code == 409
         assert (await http.get("/v1/arena/rounds/..x")).status_code == 404
         assert (await http.get("/v1/arena/rounds?chat_id=c")).json()[0]["status"] == "accepted"
@@ -256,9 +284,9 @@ async def test_over_mcp_and_the_command_line(server):
         assert '["Bash"]' in await text_of(client, "bos_arena_create_round", verify="true", fails=True, **request)
         here = {"round_id": json.loads(await text_of(client, "bos_arena_create_round", **request))["id"]}
         assert "two candidates" in await text_of(client, "bos_arena_merge", fails=True, **here)
-        await text_of(client, "bos_arena_stitch", files={"x": "1"}, **here)
+        await text_of(client, "bos_arena_stitch", files={"x": 1}, answer="1", **here)
         assert "stitch" in await text_of(client, "bos_arena_get_candidates", **here)
-        await text_of(client, "bos_arena_accept", candidate="2", **here)
+        await text_of(client, "bos_arena_accept", candidate=2, **here)
         assert Path("x").read_text() == "new"
         done = boscli("-c", ".bos/config.toml", "arena", "run", "Go.", "-m", "openai/a", "--json")
         assert json.loads(done.stdout)["candidates"][0]["answer"] == "Again."

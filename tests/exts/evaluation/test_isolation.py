@@ -158,7 +158,7 @@ async def test_a_trial_takes_files_a_prefix_and_an_interceptor():
     reply = calls(("Bash", {"command": "touch ran"}), ("GlobSearch", {"pattern": "**/*.txt"}))
     async with contest(a=[reply, "Done."]) as app:
         files = {"src/given.txt": "x", "AGENTS.md": "Be kind."}
-        outcome = await trial(app, files, system_prefix="First.", interceptor=Recorded())
+        outcome = await trial(app, files, agent_cfg={"prompt_prefix": "First."}, interceptor=Recorded())
         with pytest.raises(BosError, match="relative path"):
             await trial(app, {"../x": ""})
     assert app.models["a"].results == ["recorded", "src/given.txt"]

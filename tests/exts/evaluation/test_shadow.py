@@ -194,12 +194,18 @@ async def test_a_replay_starts_from_the_turns_own_files_and_chat_and_is_scored_b
         assert "-broken\n+fixed" in models.judged[1]["changes"]
         assert card["status"] == "scored"
         assert card["replay"]["model_judged"]
-        assert await model_scores(app.services, "c", "Fix it.") == {"old/m": 0.65, "new/m": 0.45}
+        # The prefix may have helped, so the new model gets no credit.
+        assert await model_scores(app.services, "c", "Fix it.") == {"old/m": (0.65, ["judge/m"])}
         assert (
             await model_scores(app.services, "c", "Earlier.") == {} == await model_scores(app.services, "d", "Fix it.")
         )
         assert await replay(app.services, name, variant) is None
         assert len(await list_captures(app.services)) == 3  # neither the replay nor the judge
+        for change, counts in ({"agent": "other"}, False), ({}, True):
+            async with (file := Store(app.services).scorecard_file(card["capture_id"])).lock():
+                file.append([{**card, "variant": {**VARIANT, **change}}])
+            scores = await model_scores(app.services, "c", "Fix it.")
+            assert scores.get("new/m") == ((0.45, ["judge/m"]) if counts else None)
     assert Path("a.txt").read_text() == "fixed\n"
 
 

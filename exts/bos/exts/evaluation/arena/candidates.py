@@ -1,10 +1,11 @@
 """Turns the outcome of a run into a candidate that outlasts its copy."""
 
+from bisect import insort
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from bos.core import Request, Services
-from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, StoredVersion, Verdict
+from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, StoredVersion, Verdict, unfinished
 from bos.exts.evaluation.arena.store import Rounds
 from bos.exts.evaluation.contract import Score
 from bos.exts.evaluation.isolation import FileChange, Outcome
@@ -53,9 +54,11 @@ def as_candidate(
     )
 
 
-def add(round_: Round, candidate: Candidate) -> None:
-    candidate["id"] = str(len(round_["candidates"]) + 1)
-    round_["candidates"].append(candidate)
+def add(round_: Round, candidate: Candidate, number: int | None = None) -> None:
+    """By default, its number follows those of every run, finished or not."""
+    candidates = round_["candidates"]
+    candidate["id"] = str(number or len(candidates) + len(unfinished(round_)) + 1)
+    insort(candidates, candidate, key=lambda each: int(each["id"]))
 
 
 async def charge(services: Services, round_: Round, requests: Sequence[Request]) -> None:

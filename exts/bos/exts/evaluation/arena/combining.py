@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from bos.core import ConfigError, ProviderError, Services
 from bos.exts.evaluation.arena.candidates import add, as_candidate, charge
 from bos.exts.evaluation.arena.options import require_enabled
-from bos.exts.evaluation.arena.rounds import Round, candidate_of, change_of, require_open
+from bos.exts.evaluation.arena.rounds import Round, candidate_of, change_of, require_undecided
 from bos.exts.evaluation.arena.store import Rounds
 from bos.exts.evaluation.isolation import Outcome, consult
 
@@ -17,11 +17,11 @@ _INSTRUCTION = (
 )
 
 
-async def merge(services: Services, round_id: str, names: Sequence[str] = (), model: str | None = None) -> Round:
+async def merge(services: Services, round_id: str, names: Sequence[str | int] = (), model: str | None = None) -> Round:
     """A model combines the answers: by default, those of every run that has one. The result changes no file."""
     require_enabled(services)
     rounds = Rounds(services)
-    require_open(round_ := rounds.get(round_id))
+    require_undecided(round_ := rounds.get(round_id))
     chosen = [candidate_of(round_, name) for name in names] or [c for c in round_["candidates"] if c["kind"] == "run"]
     answered = {each["id"]: each for each in chosen if not each["error"]}
     if len(answered) < 2:
@@ -38,13 +38,15 @@ async def merge(services: Services, round_id: str, names: Sequence[str] = (), mo
     return round_
 
 
-async def stitch(services: Services, round_id: str, files: Mapping[str, str], answer: str | None = None) -> Round:
+async def stitch(
+    services: Services, round_id: str, files: Mapping[str, str | int], answer: str | int | None = None
+) -> Round:
     """`files` gives each path its candidate. `answer` names the one whose answer goes with them."""
     require_enabled(services)
     if not files:
         raise ConfigError("There is nothing to stitch. Name a file, and the candidate to take it from.")
     async with Rounds(services).changing(round_id) as round_:
-        require_open(round_)
+        require_undecided(round_)
         picks = [(source := candidate_of(round_, name), change_of(source, path)) for path, name in files.items()]
         changes = {change["path"]: change for _, change in picks}
         if len(changes) < len(picks):

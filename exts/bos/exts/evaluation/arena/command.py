@@ -14,6 +14,7 @@ import click
 from bos.cli import (
     config_option,
     json_option,
+    limit_option,
     print_json,
     print_table,
     print_text,
@@ -27,6 +28,7 @@ _round = click.argument("round_id", metavar="ROUND")
 
 
 @click.group(help=__doc__)
+@config_option
 def arena() -> None:
     pass
 
@@ -38,7 +40,7 @@ def arena() -> None:
 @click.option("--verify", metavar="COMMAND", help="Run this in each copy afterwards. Exit status 0 passes.")
 @click.option("--judge", metavar="MODEL", help="Have this model mark each candidate.")
 @click.option("--chat", "chat_id", metavar="ID", help="Go on from this chat, or start it.")
-@click.option("--agent", metavar="NAME", help="The agent that the models run.")
+@click.option("-a", "--agent", metavar="NAME", help="The agent that the models run.")
 @click.option("-y", "--yes", is_flag=True, help="Approve every call, also those that a copy cannot contain.")
 @json_option
 def run(as_json: bool, yes: bool, **request: Any) -> None:
@@ -60,7 +62,7 @@ def run(as_json: bool, yes: bool, **request: Any) -> None:
 @arena.command("list")
 @config_option
 @click.option("--chat", "chat_id", metavar="ID", help="Only this chat's.")
-@click.option("-n", "--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
+@limit_option
 @json_option
 def list_command(as_json: bool, chat_id: str | None, limit: int) -> None:
     """List the newest rounds."""
@@ -105,7 +107,7 @@ def show(round_id: str, candidate: str | None, as_json: bool) -> None:
 @click.option("--allow-protected", is_flag=True, help="Also apply changes to files such as bos.toml and .env.")
 @json_option
 def accept(round_id: str, candidate: str, allow_protected: bool, as_json: bool) -> None:
-    """Apply a candidate's changes to the workspace, and add its answer to the chat."""
+    """Apply a candidate's changes to the workspace, and add its answer to the chat. Other runs are stopped."""
     from bos.exts.evaluation.arena.settling import accept
 
     _print_state(_operate(lambda s: accept(s, round_id, candidate, allow_protected=allow_protected)), as_json)
@@ -157,10 +159,11 @@ def _print(round_: Any, as_json: bool) -> None:
     if as_json:
         print_json(round_)
         return
+    from bos.exts.evaluation.arena.rounds import is_undecided
     from bos.exts.evaluation.arena.view import side_by_side
 
     print_text(side_by_side(round_, shutil.get_terminal_size((120, 24)).columns))
-    if round_["status"] == "open" and not all(each["error"] for each in round_["candidates"]):
+    if is_undecided(round_) and not all(each["error"] for each in round_["candidates"]):
         print_text(f"Next: boscli arena accept {round_['id']} NUMBER; or show, merge, stitch or dismiss.")
 
 

@@ -74,11 +74,11 @@ async def bos_arena_get_candidates(context: ToolContext, round_id: str) -> Any:
 
 
 @pep_mcp_tool(parallel_safe=True, timeout=0, queues_agent=True)
-async def bos_arena_accept(context: ToolContext, round_id: str, candidate: str) -> Any:
+async def bos_arena_accept(context: ToolContext, round_id: str, candidate: str | int) -> Any:
     """Apply a candidate's changes to the workspace, and add its answer to the chat.
 
     Args:
-        candidate: Its id, or its model.
+        candidate: Its number, or its model.
     """
     from bos.exts.evaluation.arena.settling import accept
 
@@ -95,7 +95,7 @@ async def bos_arena_dismiss(context: ToolContext, round_id: str) -> Any:
 
 @pep_mcp_tool(parallel_safe=True, timeout=0, queues_agent=True)
 async def bos_arena_merge(
-    context: ToolContext, round_id: str, candidates: list[str] | None = None, model: str | None = None
+    context: ToolContext, round_id: str, candidates: list[str | int] | None = None, model: str | None = None
 ) -> Any:
     """Have a model combine the candidates' answers into a further candidate."""
     from bos.exts.evaluation.arena.combining import merge
@@ -105,12 +105,12 @@ async def bos_arena_merge(
 
 @pep_mcp_tool(parallel_safe=True, queues_agent=True)
 async def bos_arena_stitch(
-    context: ToolContext, round_id: str, files: dict[str, str], answer: str | None = None
+    context: ToolContext, round_id: str, files: dict[str, str | int], answer: str | int | None = None
 ) -> Any:
     """Make a further candidate from chosen files of several.
 
     Args:
-        files: From each path to the id of the candidate that it is taken from.
+        files: From each path to the number of the candidate that it is taken from.
         answer: The candidate whose answer goes with the files.
     """
     from bos.exts.evaluation.arena.combining import stitch

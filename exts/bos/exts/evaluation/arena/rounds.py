@@ -70,17 +70,33 @@ class Round(TypedDict):
     models: list[str]
     verify: str | None
     candidates: list[Candidate]
+    """Those that have ended, by number. A run's number is its model's place in `models`."""
     accepted: str | None
     auto_select: str | None
     """What the policy did, in words."""
     uncharged: list[Request]
-    """What was spent before the chat existed."""
+    """What was spent, and the chat has not paid for yet."""
 
 
-def candidate_of(round_: Round, name: str) -> Candidate:
+def unfinished(round_: Round) -> dict[str, str]:
+    """The model of each run that has not ended, by its number."""
+    ended = {each["id"] for each in round_["candidates"]}
+    return {str(at): model for at, model in enumerate(round_["models"], 1) if str(at) not in ended}
+
+
+def is_undecided(round_: Round) -> bool:
+    return round_["status"] not in ("accepted", "dismissed")
+
+
+def candidate_of(round_: Round, name: str | int) -> Candidate:
     """By its number, or by its model if only one has that."""
-    candidates = round_["candidates"]
+    candidates, name = round_["candidates"], str(name)
     found = [each for each in candidates if name == each["id"]] or [e for e in candidates if name == e["model"]]
+    if not found and name in (*(waiting := unfinished(round_)), *waiting.values()):
+        advice = "Wait for it, or take another." if round_["status"] == "running" else "Take another."
+        raise ConflictError(
+            f"Candidate {name} has not finished, and round {round_['id']} is {round_['status']}. {advice}"
+        )
     if len(found) != 1:
         choices = ", ".join(f"{each['id']} ({each['model']})" for each in candidates) or "none"
         raise ConfigError(f"{name!r} is not one candidate of round {round_['id']}. Give a number: it has {choices}.")
@@ -101,7 +117,6 @@ def undo_advice(round_: Round) -> str:
     return f"To take the changes back: boscli chats undo {shlex.quote(round_['chat_id'])}"
 
 
-def require_open(round_: Round) -> None:
-    if round_["status"] != "open":
-        advice = "Wait for it to end." if round_["status"] == "running" else undo_advice(round_) or "Start another."
-        raise ConflictError(f"Round {round_['id']} is {round_['status']}. {advice}")
+def require_undecided(round_: Round) -> None:
+    if not is_undecided(round_):
+        raise ConflictError(f"Round {round_['id']} is {round_['status']}. {undo_advice(round_) or 'Start another.'}")

@@ -15,6 +15,7 @@ from bos.exts.tools.contract import ConflictError
 from bos.gateway import Call, Endpoint, Frame, Refusal
 
 _ROUNDS = "/v1/arena/rounds"
+_CandidateName = str | pydantic.StrictInt  # strict, or `true` would be candidate 1
 
 
 class NewRound(pydantic.BaseModel, extra="forbid"):
@@ -33,18 +34,20 @@ class RoundFilters(pydantic.BaseModel, extra="forbid"):
 
 
 class Acceptance(pydantic.BaseModel, extra="forbid"):
-    candidate: str = pydantic.Field(description="Its id, or its model.")
+    candidate: _CandidateName = pydantic.Field(description="Its number, or its model.")
     allow_protected: bool = pydantic.Field(False, description="A person agreed to its changes to protected files.")
 
 
 class Merge(pydantic.BaseModel, extra="forbid"):
-    candidates: list[str] = []
+    candidates: list[_CandidateName] = []
     model: str | None = None
 
 
 class Stitch(pydantic.BaseModel, extra="forbid"):
-    files: dict[str, str] = pydantic.Field(description="From each path to the candidate that it is taken from.")
-    answer: str | None = pydantic.Field(None, description="The candidate whose answer goes with the files.")
+    files: dict[str, _CandidateName] = pydantic.Field(
+        description="From each path to the candidate that it is taken from."
+    )
+    answer: _CandidateName | None = pydantic.Field(None, description="The candidate whose answer goes with the files.")
 
 
 async def create(call: Call) -> Any:

@@ -21,7 +21,7 @@ from bos.core import (
 )
 from bos.exts.evaluation.arena.candidates import add, as_candidate, charge
 from bos.exts.evaluation.arena.options import SECTION, options_of, require_enabled
-from bos.exts.evaluation.arena.rounds import VERSION, Candidate, Round
+from bos.exts.evaluation.arena.rounds import VERSION, Round, unfinished
 from bos.exts.evaluation.arena.selecting import auto_select
 from bos.exts.evaluation.arena.store import Rounds
 from bos.exts.evaluation.contract import Attempt, Score, pep_scorer, score
@@ -76,10 +76,8 @@ async def run_round(
         with rounds.running(round_):
             report(f"Round {round_['id']}: {', '.join(models)}")
             contest = _Contest(services, round_["id"], snapshot, trial, scorers, approve, asyncio.Lock(), report, [])
-            candidates = await contest.run(models)
+            await contest.run(models)
             async with rounds.changing(round_["id"]) as round_:
-                for candidate in candidates:
-                    add(round_, candidate)
                 round_["status"] = "open" if round_["status"] == "running" else round_["status"]
                 await charge(services, round_, contest.requests)
     return await auto_select(services, round_)
@@ -108,10 +106,11 @@ class _Contest:
     one_question: asyncio.Lock
     report: Callable[[str], None]
     requests: list[Request]
+    """Those that the stored round does not have yet."""
 
-    async def run(self, models: Sequence[str]) -> list[Candidate]:
-        """Those that finished: all, unless the round is dismissed first, by any process."""
-        tasks = [asyncio.create_task(self._enter(model)) for model in models]
+    async def run(self, models: Sequence[str]) -> None:
+        """Until all have ended, or any process accepts one or dismisses the round."""
+        tasks = [asyncio.create_task(self._enter(number, model)) for number, model in enumerate(models, 1)]
         try:
             while (await asyncio.wait(tasks, timeout=_WATCH_SECONDS))[1]:
                 if Rounds(self.services).get(self.round_id)["status"] != "running":
@@ -120,9 +119,11 @@ class _Contest:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        return [task.result() for task in tasks if not task.cancelled()]
+        for task in tasks:
+            if not task.cancelled():
+                task.result()
 
-    async def _enter(self, model: str) -> Candidate:
+    async def _enter(self, number: int, model: str) -> None:
         services, refused = self.services, list[str]()
 
         async def approve(request: ApprovalRequest) -> Decision | bool | None:
@@ -144,6 +145,12 @@ class _Contest:
             outcome.error = str(error)
         candidate = await run_in_thread(as_candidate, services, self.round_id, "run", outcome, scores)
         candidate["refused_calls"] = refused
+        async with Rounds(services).changing(self.round_id) as round_:  # at once, so that it outlasts this process
+            add(round_, candidate, number)
+            round_["uncharged"] += self.requests
+            self.requests.clear()
+        line = f"{model} {'failed' if outcome.error else 'finished'} after {outcome.latency:.1f} s"
+        if unfinished(round_) and not outcome.error:
+            line += f". To end the round with it: boscli arena accept {self.round_id} {number}"
         if not self.one_question.locked():  # the line could be taken for part of the question
-            self.report(f"{model} {'failed' if outcome.error else 'finished'} after {outcome.latency:.1f} s")
-        return candidate
+            self.report(line)

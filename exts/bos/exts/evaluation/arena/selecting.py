@@ -24,9 +24,11 @@ async def auto_select(services: Services, round_: Round) -> Round:
     if policy == "off" or round_["status"] != "open":
         return round_
     try:
-        winner = await _winner(services, round_, policy)
+        winner, judges = await _winner(services, round_, policy)
         await accept(services, round_["id"], winner["id"])
         said = f"{policy} accepted candidate {winner['id']} ({winner['model']})."
+        if judges:
+            said += f" The ranking includes a model's judgement ({', '.join(judges)}), which may be wrong."
     except BosError as error:
         said = f"{policy} accepted nothing. {error}"
     async with Rounds(services).changing(round_["id"]) as round_:
@@ -34,25 +36,32 @@ async def auto_select(services: Services, round_: Round) -> Round:
     return round_
 
 
-async def _winner(services: Services, round_: Round, policy: Policy) -> Candidate:
+async def _winner(services: Services, round_: Round, policy: Policy) -> tuple[Candidate, list[str]]:
+    """With the models whose judgement ranked it."""
     needed = options_of(services)["auto_select_min_passing"]
     passing = [each for each in round_["candidates"] if each["passed"]]
     if len(passing) < needed:
         raise BosError(f"{len(passing)} passed, and auto_select_min_passing is {needed}.")
-    rank = _RANKS.get(policy) or await _by_scorecards(services, round_)
-    ranked = [(place, at) for at, each in enumerate(passing) if (place := rank(each)) is not None]
-    if policy == "eval_shadow" and len(ranked) < needed:
-        raise BosError(
-            f"{len(ranked)} of those that passed have a scorecard for this chat and prompt, and "
-            f"auto_select_min_passing is {needed}. Run the round in the chat of a replayed turn, with its prompt."
-        )
+    if policy == "eval_shadow":
+        return await _best_by_scorecards(services, round_, passing, needed)
+    ranked = [(place, at) for at, each in enumerate(passing) if (place := _RANKS[policy](each)) is not None]
     if not ranked:
         raise BosError("No candidate that passed has a known price.")
-    return passing[min(ranked)[1]]
+    return passing[min(ranked)[1]], []
 
 
-async def _by_scorecards(services: Services, round_: Round) -> _Rank:
+async def _best_by_scorecards(
+    services: Services, round_: Round, passing: list[Candidate], needed: int
+) -> tuple[Candidate, list[str]]:
     from bos.exts.evaluation.shadow.ranking import model_scores
 
-    quality = await model_scores(services, round_["chat_id"], round_["prompt"])
-    return lambda each: -quality[each["model"]] if each["model"] in quality else None
+    scores = await model_scores(services, round_["chat_id"], round_["prompt"])
+    ranked = [each for each in passing if each["model"] in scores]
+    if len(ranked) < needed:
+        raise BosError(
+            f"{len(ranked)} of those that passed have a scorecard for this chat and prompt, and "
+            f"auto_select_min_passing is {needed}. Run the round in the chat of a replayed turn, with its prompt. "
+            "A variant with a prompt_prefix or another agent does not count."
+        )
+    judges = sorted({judge for each in ranked for judge in scores[each["model"]].judges})
+    return max(ranked, key=lambda each: scores[each["model"]].quality), judges

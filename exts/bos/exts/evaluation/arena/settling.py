@@ -7,7 +7,7 @@ from typing import Any
 from bos.core import ConfigError, Services
 from bos.exts.evaluation.arena.candidates import charge, needs_consent
 from bos.exts.evaluation.arena.options import require_enabled
-from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, candidate_of, require_open
+from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, candidate_of, require_undecided
 from bos.exts.evaluation.arena.store import Rounds
 from bos.exts.tools.contract import Checkpoints, ConflictError, Replacement, policy_for
 from bos.sdk import BosApp, adding_turn
@@ -25,12 +25,12 @@ async def show_round(services: Services, round_id: str) -> Round:
     return Rounds(services).get(round_id)
 
 
-async def accept(services: Services, round_id: str, name: str, *, allow_protected: bool = False) -> Round:
-    """The candidate's changes and answer become a turn of the chat: all of them, or nothing."""
+async def accept(services: Services, round_id: str, name: str | int, *, allow_protected: bool = False) -> Round:
+    """The candidate's changes and answer become a turn of the chat: all of them, or nothing. Other runs are stopped."""
     require_enabled(services)
     rounds, checkpoints = Rounds(services), Checkpoints(services.bos_dir)
     async with rounds.changing(round_id) as round_:
-        require_open(round_)
+        require_undecided(round_)
         rounds.require_here(round_)
         candidate, chat_id, turn_id = candidate_of(round_, name), round_["chat_id"], None
         _require_applicable(services, candidate, allow_protected)
@@ -55,7 +55,9 @@ async def dismiss(services: Services, round_id: str) -> Round:
     """A running round is stopped."""
     async with Rounds(services).changing(round_id) as round_:
         if round_["status"] == "accepted":
-            require_open(round_)
+            require_undecided(round_)
+        if round_["status"] == "interrupted":  # its process did not get to this
+            await charge(services, round_, ())
         round_["status"] = "dismissed"
     return round_
 

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from bos.core import BosError
 from bos.exts.evaluation.arena.options import Options
-from bos.exts.evaluation.arena.rounds import Round, candidate_of
+from bos.exts.evaluation.arena.rounds import Round, candidate_of, is_undecided
 from bos.exts.evaluation.arena.view import in_full, side_by_side, state, title, verdict
 from bos.exts.tui.contract import Tui
 
@@ -17,15 +17,15 @@ async def arena(tui: Tui, prompt: str, options: Options) -> None:
     round_ = await (_run(tui, prompt, options) if prompt.strip() else _latest(tui))
     if not round_:
         return
-    if round_["status"] == "running":
+    if round_["status"] == "running" and not round_["candidates"]:
         if await tui.choose("The round is running", {"wait": "Let it run", "stop": "Stop it"}) == "stop":
             await tui.request("POST", f"{_ROUNDS}/{round_['id']}/dismiss")
         return
     tui.say(side_by_side(round_, tui.text_width))
-    if round_["status"] == "open" and prompt.strip():  # no dialog yet: it would cover what is to be compared
+    if is_undecided(round_) and prompt.strip():  # no dialog yet: it would cover what is to be compared
         tui.say("Type /arena to accept, merge, stitch or dismiss.")
         return
-    if round_["status"] == "open":
+    if is_undecided(round_):
         round_ = await _decide(tui, round_)
     elif not prompt.strip():
         return

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bos.core import printable
-from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, candidate_of, undo_advice
+from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, candidate_of, undo_advice, unfinished
 
 _NARROWEST_COLUMN = 28
 _LABEL_WIDTH = 10
@@ -55,6 +55,8 @@ def in_full(candidate: Candidate) -> str:
 
 def state(round_: Round) -> str:
     lines = [f"Round {round_['id']} is {round_['status']}, in chat {round_['chat_id']}.", round_["auto_select"]]
+    if waiting := unfinished(round_):
+        lines.append(f"Not finished: {', '.join(f'{number}: {model}' for number, model in waiting.items())}.")
     if round_["accepted"]:
         winner = candidate_of(round_, round_["accepted"])
         lines += [f"Accepted {title(winner)}.", _files(winner), undo_advice(round_)]

@@ -56,8 +56,7 @@ class Trial:
     """By default, the agent's. A model that is named here never falls back on another."""
     agent: str | None = None
     agent_cfg: Mapping[str, Any] = field(default_factory=dict)
-    """Overrides of the agent's table, such as `reasoning_effort` or `max_iterations`."""
-    system_prefix: str = ""
+    """Overrides of the agent's table, such as `prompt_prefix` or `max_iterations`."""
     records: Sequence[ChatRecord] = ()
     """The chat so far. What they spent counts against `[options.session_budget]`."""
     approve: Approver | None = None
@@ -126,7 +125,7 @@ async def _run(real: Services, copy: Copy, trial: Trial, outcome: Outcome) -> No
     containment = Containment(real, copy, trial.approve, trial.model or trial.agent or "Trial")
     async with app_in(copy, real, containment.approve) as app:
         overrides = {**({"model": trial.model, "fallback_models": []} if trial.model else {}), **trial.agent_cfg}
-        root = _RootTurn(trial.system_prefix, outcome)
+        root = _RootTurn(outcome)
         app.services.interceptors += [root, *filter(None, [trial.interceptor]), containment]
         store = app.services.chat_store
         if trial.records:
@@ -184,19 +183,16 @@ def _showing_history(copy: Copy, real: Services) -> dict[str, Any]:
 
 
 class _RootTurn:
-    """Prefixes the system prompt, and follows what the turn spends."""
+    """Follows what the turn spends."""
 
     stages = ("prepare", "error")
 
-    def __init__(self, prefix: str, outcome: Outcome) -> None:
-        self._prefix = prefix
+    def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
 
     async def intercept(self, stage: Stage, context: TurnContext) -> None:
         if not context.parent:
             self._outcome.requests = context.spending.requests
-            if stage == "prepare" and self._prefix:
-                context.system_prompt = f"{self._prefix}\n\n{context.system_prompt}"
 
 
 @contextlib.asynccontextmanager

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
+from bos.cli import config_option, json_option, limit_option, print_json, print_table, print_text, run_in_app
 from bos.core import BosError, ConfigError, run_in_thread, store_errors, write_atomically
 from bos.exts.evaluation.shadow import promotion
 from bos.exts.evaluation.shadow import report as reporting
 from bos.exts.evaluation.shadow.captures import id_in
 from bos.exts.evaluation.shadow.formats import ORIGINAL, Capture, Scorecard, Side, prompt_text
-from bos.exts.evaluation.shadow.listing import DEFAULT_LIMIT, each_capture, list_captures, show_capture
+from bos.exts.evaluation.shadow.listing import each_capture, list_captures, show_capture
 from bos.exts.evaluation.shadow.options import SECTION, mistakes, options_of, variant_named
 from bos.exts.evaluation.shadow.page import page
 from bos.exts.evaluation.shadow.storage import Store
@@ -38,7 +38,7 @@ def shadow() -> None:
 
 @shadow.command("list")
 @_chat_option
-@click.option("-n", "--limit", type=click.IntRange(1), default=DEFAULT_LIMIT, show_default=True)
+@limit_option
 @config_option
 @json_option
 def list_all(chat: str | None, limit: int, as_json: bool) -> None:
@@ -252,7 +252,7 @@ def _confirming(yes: bool) -> promotion.Confirm:
 
 @shadow.command()
 @click.argument("variant")
-@click.option("--agent", metavar="NAME", help="Change this agent, instead of the default one.")
+@click.option("-a", "--agent", metavar="NAME", help="Change this agent, instead of the default one.")
 @_yes_option
 @config_option
 def promote(variant: str, agent: str | None, yes: bool) -> None:

@@ -1,5 +1,6 @@
 """What is stored of a real turn, and of each replay of it."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NotRequired, TypedDict
 
 VERSION = 1
@@ -98,6 +99,10 @@ class Scorecard(TypedDict):
     """The limit that ended the replay, such as `max_iterations`."""
     original: Side | None
     replay: Side | None
+
+
+def judges_of(sides: Iterable[Side]) -> list[str]:
+    return sorted({judge for side in sides for score in side["scores"] if (judge := score["judged_by"])})
 
 
 def prompt_text(prompt: str | list[dict[str, Any]]) -> str:

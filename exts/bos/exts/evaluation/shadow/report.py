@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bos.core import Services, run_in_thread
 from bos.exts.evaluation.shadow.captures import id_in
-from bos.exts.evaluation.shadow.formats import Scorecard, Side, Variant
+from bos.exts.evaluation.shadow.formats import Scorecard, Side, Variant, judges_of
 from bos.exts.evaluation.shadow.storage import Store
 
 FEW = 30
@@ -82,7 +82,7 @@ def _compared(cards: list[Scorecard]) -> Comparison:
         inconclusive=statuses["inconclusive"],
         failed=statuses["failed"],
         outdated=len(cards) - len(alike),
-        judges=sorted({judge for pair in pairs for side in pair for s in side["scores"] if (judge := s["judged_by"])}),
+        judges=judges_of(side for pair in pairs for side in pair),
     )
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
-from bos.core import BosError, JsonlFile, Services, StoreError, decode_line, run_in_thread, store_errors
+from bos.core import ConfigError, JsonlFile, Services, StoreError, decode_line, run_in_thread, store_errors
 from bos.exts.evaluation.shadow.captures import DAY, CaptureFiles, id_in, time_in, unlink
 from bos.exts.evaluation.shadow.formats import VERSION, Capture, Scorecard
 
@@ -15,7 +15,7 @@ SWEEP_SECONDS = 3600
 _SCORECARDS = re.compile(r"[0-9a-f]{16}\.jsonl")
 
 
-class NotFound(BosError):
+class NotFound(ConfigError):
     """No capture or replay has that id."""
 
 
