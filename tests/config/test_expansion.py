@@ -1,10 +1,11 @@
+import asyncio
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bos.core import ConfigError
+from bos.core import ConfigError, LLMResponse, Setting, ToolCaller, ep_provider, ep_tool
 from bos.sdk import BosApp
 
 
@@ -70,3 +71,33 @@ async def test_doubling_each_dollar_keeps_any_text():
             assert app.services.expand.now(text.replace("$", "$$"), "key") == text
 
         check()
+
+
+@pytest.mark.parametrize("use", ["provider", "invoke", "tool"])
+async def test_a_command_in_a_setting_leaves_the_event_loop_free(use):
+    @ep_provider
+    async def vault(messages, model, api_key=""):
+        return LLMResponse(api_key)
+
+    @ep_tool
+    def show(api_key: Setting[str] = "") -> str:
+        return api_key
+
+    async def answer():
+        while not Path("asked").exists():
+            await asyncio.sleep(0.01)
+        Path("answer").write_text("free")
+
+    wait = "for n in $(seq 300); do [ -s answer ] || sleep 0.01; done"
+    table = {"api_key": f"$(cd {Path.cwd()}; touch asked; {wait}; cat answer)"}
+    async with BosApp({"exts": {"ep_provider": {"vault": table}, "ep_tool": {"show": table}}}) as app:
+        answering = asyncio.create_task(answer())
+        if use == "provider":
+            result = (await app.services.llm.complete([], model="vault/m")).content
+        elif use == "invoke":
+            result = await app.registry.invoke("ep_tool", "show")
+        else:
+            caller = await ToolCaller.of(app.services, [app.registry.get("ep_tool", "show")])
+            result = await caller.call("show", {}, chat_id="c")
+        await answering
+    assert result == "free"

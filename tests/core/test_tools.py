@@ -246,7 +246,7 @@ async def test_a_tool_that_needs_approval():
     assert "did not allow" in await result_of(remove_now, {"path": "no"}, approve=slow_yes)
     assert await result_of(remove_now, {"path": "ok"}, approve=slow_yes) == "removed"
     declared = (edit, {"requires_approval": True})
-    assert "--yes" in await result_of(declared, {"path": "ok"})
+    assert "allow it with `BosApp(approve=...)`, or with allowed_tools" in await result_of(declared, {"path": "ok"})
     assert "did not allow" in await result_of(declared, {"path": "no"}, approve=slow_yes)
     assert await result_of((remove, {"timeout": 0.2}), {"path": "ok"}, approve=slow_yes) == "removed"
 

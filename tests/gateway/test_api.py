@@ -176,6 +176,7 @@ async def test_approvals(server):
         await send(socket, type="approve", id=(await until(socket, "approval"))[-1]["id"], decision="deny")
         await until(socket, "turn_end")
     results = [said(request)[-1] for request in server.requests[1::2]]
+    assert ("can_ask" in results[0], "--yes" in results[0]) == (True, False)
     assert ["nobody to ask" in results[0], results[1], "did not allow" in results[2]] == [True, "acted", True]
 
 

@@ -58,6 +58,7 @@ def answer(question: Question) -> int:
 async def _run(question: Question, workspace: Workspace, out: TextIO) -> AgentResult:
     schema = None if question.schema is None else _read_schema(question.schema)
     async with BosApp(workspace, approve=terminal_approver(allow_all=question.yes)) as app:
+        app.services.ways_to_approve["cli"] = "`boscli ask --yes`"
         # A preset keeps the chats of every folder in one store.
         scope = {} if workspace.is_project else {"workspace": str(workspace.workspace_dir)}
         chat_id = await _latest_chat(app, scope) if question.resume else question.chat

@@ -48,6 +48,7 @@ def config_option(command: F) -> F:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+"""`--json`, as the parameter `as_json`."""
 
 limit_option = click.option(
     "-n",
@@ -60,4 +61,3 @@ limit_option = click.option(
     help="Most rows to show; 0 for all.",
 )
 """`-n` and `--limit`. For 0, the command gets a number that is larger than any list."""
-"""`--json`, as the parameter `as_json`."""

@@ -68,13 +68,13 @@ def check_runtime(runtime: Mapping[str, Any], agents: AgentCatalog, registry: Re
             require_actor((*location, "target_actor"), channel.get("target_actor"))
 
 
-def channel_arguments(registry: Registry, position: int, channel: Mapping[str, Any]) -> dict[str, Any]:
+async def channel_arguments(registry: Registry, position: int, channel: Mapping[str, Any]) -> dict[str, Any]:
     """A channel's `settings` are its keyword arguments; or one argument, if it has a parameter of that name."""
     extension = registry.get("ep_channel", channel["type"])
     location: Location = ("runtime", "channels", position)
     parameters = signature_of(extension.load().target).parameters
     table = channel.get("settings", {})
     table, location = ({"settings": table}, location) if "settings" in parameters else (table, (*location, "settings"))
-    arguments = registry.expand_settings(registry.settings(extension, table, location), key_path(location))
+    arguments = await registry.expander.in_settings(registry.settings(extension, table, location), key_path(location))
     identity = ("channel_id", "target_actor", "display_name")
     return {**{key: channel.get(key) for key in identity if key in parameters}, **arguments}

@@ -50,9 +50,10 @@ async def obtain_approval(request: ApprovalRequest) -> None:
         decision = await services.approve(request) if services.approve else None
         if decision is None:
             setting = "skip_requests = true" if request.protected else f'allowed_tools = ["{name}"]'
+            way = services.ways_to_approve.get(str(root.metadata.get("surface") or "sdk"))
             raise ToolError(
                 f"{request.reason}, which needs the user's approval, and there is nobody to ask. The user can allow "
-                f"it with `boscli ask --yes`, or with {setting} in [permissions]."
+                f"it {f'with {way}, or ' if way else ''}with {setting} in [permissions]."
             )
         if decision not in (True, "once", "chat"):
             raise ToolError(f"{request.reason}, and the user did not allow it. Do not try another way to do it.")

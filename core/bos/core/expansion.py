@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from bos import posix
@@ -30,8 +30,7 @@ class Expander:
 
     async def __call__(self, text: str, key: str, *, secret: bool = False) -> str:
         """`key` is the dotted key that has `text`. With `secret`, the result is redacted from then on."""
-        if "$(" in text and any((each, self._folder(key)) not in self._outputs for each in self._commands(text, key)):
-            await run_in_thread(lambda: self.now(text, key, secret=secret))
+        await self._run_commands(text, key)
         return self.now(text, key, secret=secret)
 
     def now(self, text: str, key: str, *, secret: bool = False, run_commands: bool = True) -> str:
@@ -47,20 +46,26 @@ class Expander:
             pieces.append(piece)
         return "".join(pieces)
 
-    def in_settings(self, value: Any, key: str, *, applies: bool = False) -> Any:
+    async def in_settings(self, settings: dict[str, Any], key: str) -> dict[str, Any]:
         """A table of settings, with those expanded whose names say that they are credentials, URLs or headers."""
-        name = key.rpartition(".")[2]
-        applies = applies or bool((is_secret_name(name) or _ADDRESS_NAME.search(name)) and "prompt" not in name)
-        if isinstance(value, dict):
-            headers = name.endswith("headers")
-            return {each: self.in_settings(item, f"{key}.{each}", applies=headers) for each, item in value.items()}
-        return self.now(value, key, secret=is_secret_name(name)) if applies and isinstance(value, str) else value
+        texts: list[tuple[str, str]] = []
+        _changing_expandable(settings, key, lambda text, at, secret: texts.append((text, at)))
+        for text, at in texts:
+            await self._run_commands(text, at)
+        return self.in_settings_now(settings, key)
+
+    def in_settings_now(self, settings: dict[str, Any], key: str) -> dict[str, Any]:
+        """The same, but a command blocks the caller."""
+        return dict(_changing_expandable(settings, key, self.now))
+
+    async def _run_commands(self, text: str, key: str) -> None:
+        """Off the event loop, so that `now` finds their output."""
+        for kind, piece in list(self._pieces(text, key)) if "$(" in text else ():
+            if kind == "command" and (piece, self._folder(key)) not in self._outputs:
+                await run_in_thread(self._output, piece, key)
 
     def _folder(self, key: str) -> os.PathLike[str]:
         return self._sources.layer_of(key).folder
-
-    def _commands(self, text: str, key: str) -> list[str]:
-        return [piece for kind, piece in self._pieces(text, key) if kind == "command"]
 
     def _pieces(self, text: str, key: str) -> Iterator[tuple[str, str]]:
         at = 0
@@ -128,6 +133,17 @@ class Expander:
 
     def _error(self, key: str, message: str) -> ConfigError:
         return ConfigError(self._sources.problem(key, message))
+
+
+def _changing_expandable(value: Any, key: str, change: Callable[..., Any], *, is_header: bool = False) -> Any:
+    name = key.rpartition(".")[2]
+    if isinstance(value, dict):
+        return {
+            each: _changing_expandable(item, f"{key}.{each}", change, is_header=name.endswith("headers"))
+            for each, item in value.items()
+        }
+    applies = is_header or ((is_secret_name(name) or _ADDRESS_NAME.search(name)) and "prompt" not in name)
+    return change(value, key, secret=is_secret_name(name)) if applies and isinstance(value, str) else value
 
 
 def _closing(text: str, start: int) -> int | None:

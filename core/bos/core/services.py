@@ -71,9 +71,10 @@ class Services:
         self.config_paths: list[Path] = []
         """The files that are layers of the config, or would be if they existed."""
         self.approve = approve
+        self.ways_to_approve: dict[str, str] = {} if approve else {"sdk": "`BosApp(approve=...)`"}
+        """By a turn's `surface`: what a denied call names as a way to allow it, beside the config."""
         self.secrets = Secrets()
-        self.expand = Expander(env, self.secrets, registry.sources)
-        registry.expand_settings = self.expand.in_settings
+        self.expand = registry.expander = Expander(env, self.secrets, registry.sources)
         self.outputs = Outputs(bos_dir / "outputs")
         self.disabled_tools: list[str] = []
         """Patterns of tools that no agent gets."""

@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
@@ -19,75 +18,15 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from bos.config import Workspace
-from bos.core import BosError, ExtensionError, JsonlFile, describe_exception
+from bos.core import BosError, ExtensionError, JsonlFile, Secrets
 from bos.core.extensions.discovery import DISTRIBUTION
-from bos.gateway.access import KEY_PROTOCOL, check_access, find_or_make_key
-from bos.gateway.api import ENDPOINTS
-from bos.gateway.channels import RunningChannel
+from bos.gateway.access import KEY_PROTOCOL, check_access
 from bos.gateway.endpoints import Endpoint, error_response
+from bos.gateway.generation import Generation
 from bos.gateway.hub import Hub
 from bos.gateway.messages import Refusal
 from bos.gateway.runtime import DRAIN_SECONDS, Runtime
 from bos.gateway.socket import Connection
-
-
-class _Generation:
-    """All that is built from one reading of the configuration."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        app = runtime.app
-        table = app.config.get("runtime", {})
-        self.runtime = runtime
-        self.key = find_or_make_key(app)
-        settings = table.get("gateway", {})
-        self.host_names = {
-            name.lower() for name in (settings.get("host", "localhost"), *settings.get("allowed_hosts", ()))
-        }
-        self.channels = [RunningChannel(runtime, at, each) for at, each in enumerate(table.get("channels", ()))]
-        hook = app.registry.hook("bos_gateway_routes")
-        self.endpoints = [
-            *ENDPOINTS,
-            *(each for result in (hook(services=app.services) if hook else ()) for each in result),
-        ]
-        taken = set()
-        for each in self.endpoints:
-            if not isinstance(each, Endpoint):
-                raise ExtensionError(f"bos_gateway_routes gave a {type(each).__name__}. Give a list of Endpoint.")
-            if (each.method, each.path) in taken:
-                raise ExtensionError(f"Two routes claim {each.method} {each.path}. Disable the extension of one.")
-            taken.add((each.method, each.path))
-        hook = app.registry.hook("bos_gateway_tasks")
-        self._work = [each for result in (hook(runtime=runtime) if hook else ()) for each in result]
-        self._tasks: list[asyncio.Task[None]] = []
-
-    def start(self) -> None:
-        self.runtime.start()
-        self._tasks = [asyncio.create_task(channel.supervise()) for channel in self.channels]
-        self._tasks += [asyncio.create_task(self._keep_running(work)) for work in self._work]
-
-    async def _keep_running(self, work: Callable[[], Awaitable[object]]) -> None:
-        """Until it returns."""
-        registry = self.runtime.app.registry
-        for failures in itertools.count():
-            try:
-                with registry.active():
-                    await work()
-                return
-            except (Exception, SystemExit) as error:  # noqa: BLE001 - someone else's code
-                registry.warn(f"A background task failed, and will start again: {describe_exception(error)}")
-            await asyncio.sleep(min(2**failures, 60))
-
-    async def stop(self, seconds: float) -> None:
-        try:
-            await self.runtime.drain(seconds)  # channels stay up meanwhile, to show the last answers
-            if self.channels:
-                await asyncio.sleep(0.2)
-        finally:
-            for task in self._tasks:
-                task.cancel()
-            if self._tasks:
-                await asyncio.wait(self._tasks, timeout=5)
-            await self.runtime.__aexit__()
 
 
 class Gateway:
@@ -104,7 +43,9 @@ class Gateway:
         self.version = metadata.version(DISTRIBUTION)
         self.drain_seconds: float = DRAIN_SECONDS
         self.reload_error: str | None = None
-        self._generation: _Generation | None = None
+        self.secrets = Secrets()
+        """Those of the newest configuration, also once the gateway has stopped."""
+        self._generation: Generation | None = None
         self._not_reloading = asyncio.Event()
         self._cleanup = contextlib.AsyncExitStack()
 
@@ -138,7 +79,7 @@ class Gateway:
         try:
             new = await self._build(self._load(), {each.error for each in old.runtime.app.registry.modules})
         except BosError as error:
-            self.reload_error = old.runtime.app.services.secrets.redact(str(error))
+            self.reload_error = self.secrets.redact(str(error))
             raise
         self._not_reloading.clear()
         try:
@@ -146,29 +87,30 @@ class Gateway:
         finally:
             self._use(new)
 
-    async def _build(self, workspace: Workspace, known_errors: set[str | None] | None = None) -> _Generation:
+    async def _build(self, workspace: Workspace, known_errors: set[str | None] | None = None) -> Generation:
         async with contextlib.AsyncExitStack() as undo:
             runtime = await undo.enter_async_context(Runtime(workspace, self.hub, eager=self._reloadable))
             for state in runtime.app.registry.modules if known_errors is not None else ():
                 if state.error and state.error not in (known_errors or ()):
                     raise ExtensionError(state.error)
-            generation = _Generation(runtime)
+            generation = Generation(runtime)
             for channel in generation.channels:
                 await channel.build()
             undo.pop_all()
         return generation
 
-    def _use(self, generation: _Generation) -> None:
+    def _use(self, generation: Generation) -> None:
         routes = [
             Route(each.path, partial(self._respond, each), methods=[each.method]) for each in generation.endpoints
         ]
         self._router = Router([*routes, WebSocketRoute("/ws", self._connect)], redirect_slashes=False)
         self._generation, self.reload_error = generation, None
+        self.secrets = generation.runtime.app.services.secrets
         generation.start()
         self._not_reloading.set()
 
     @property
-    def _open(self) -> _Generation:
+    def _open(self) -> Generation:
         if self._generation is None:
             raise Refusal(503, "The gateway is not running. Open it with `async with`, in your app's lifespan.")
         return self._generation
@@ -202,7 +144,7 @@ class Gateway:
             "turns": runtime.load(),
             "actors": [actor.describe() for actor in runtime.actors.values()],
             "channels": [channel.describe() for channel in self._open.channels],
-            "warnings": [runtime.app.services.secrets.redact(each) for each in runtime.app.registry.warnings],
+            "warnings": [self.secrets.redact(each) for each in runtime.app.registry.warnings],
             "reload_error": self.reload_error,
         }
 

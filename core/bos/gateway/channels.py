@@ -36,7 +36,7 @@ class RunningChannel:
 
     async def build(self) -> None:
         registry = self._runtime.app.registry
-        arguments = channel_arguments(registry, self._position, {**self._table, "target_actor": self.peer})
+        arguments = await channel_arguments(registry, self._position, {**self._table, "target_actor": self.peer})
         if "actors" in signature_of(registry.get("ep_channel", self._table["type"]).load().target).parameters:
             arguments["actors"] = {name: actor.display_name for name, actor in self._runtime.actors.items()}
         self._channel: Channel = await registry.invoke("ep_channel", self._table["type"], **arguments)
@@ -115,7 +115,8 @@ class RunningChannel:
                 await asyncio.Event().wait()  # not taken: the channel is about to be cancelled, and must not go on
             if isinstance(error.__cause__, StoreError):
                 raise  # not taken: the channel starts again, and its source still has the message
-            await self._runtime.mail.deliver(Envelope("gateway", self.address, f"Error: {error}", chat_id))
+            complaint = self._runtime.app.services.secrets.redact(f"Error: {error}")
+            await self._runtime.mail.deliver(Envelope("gateway", self.address, complaint, chat_id))
 
     async def receive(self) -> Envelope:
         if self._to_show_again:

@@ -38,6 +38,7 @@ class Runtime:
         async with contextlib.AsyncExitStack() as cleanup:
             await cleanup.enter_async_context(self.app)
             services, self.actors = self.app.services, Actors(self.app)
+            services.ways_to_approve["http"] = "an answer to the approval that a message with `can_ask` opens"
             for actor in self.actors.values():
                 spec, _ = await actor.agent.prepare()
                 services.llm.resolve_model(spec.model)

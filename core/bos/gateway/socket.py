@@ -76,7 +76,8 @@ class Connection:
             model, command = self._commands[kind]
             return {"type": "ok", "ref": reference, **await command(checked(model, frame))}
         except Exception as error:  # noqa: BLE001 - the connection outlives a bad frame
-            return {"type": "error", "ref": reference, "text": describe_exception(error), "status": status_of(error)}
+            problem = self._gateway.secrets.redact(describe_exception(error))
+            return {"type": "error", "ref": reference, "text": problem, "status": status_of(error)}
 
     def _join(self, chat_id: str) -> None:
         if len(self._subscription.topics - {f"chat:{chat_id}"}) >= MAX_CHATS:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from bos.config.runtime import gateway_settings
 from bos.core import Envelope, MailRoute, TurnEvent, describe_exception, run_in_thread
 from bos.core.agent.prompts import Prompt, build_prompt
 from bos.core.agent.turn import Steering
@@ -30,7 +31,7 @@ class Turn(NamedTuple):
 class Turns:
     def __init__(self, app: BosApp, actors: Actors, hub: Hub, mail: MailRoute) -> None:
         self.hub, self.mail, self.secrets = hub, mail, app.services.secrets
-        self.limit: int | None = app.config.get("runtime", {}).get("gateway", {}).get("max_turns")
+        self.limit: int | None = gateway_settings(app.config).get("max_turns")
         self.running: dict[str, Turn] = {}
         """By the id of the turn."""
         self._actors = actors

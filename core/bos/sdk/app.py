@@ -62,7 +62,7 @@ class BosApp:
             if lender := self._lender:
                 own = started.services
                 own.llm, own.secrets, own.expand = lender.llm, lender.secrets, lender.expand
-                own.registry.expand_settings = lender.expand.in_settings
+                own.registry.expander = lender.expand
             await self._finish_starting(started, checker)
             self._started, self._cleanup = started, cleanup.pop_all()
         return self

@@ -28,7 +28,6 @@ from bos.sdk.transcripts import NOTE, messages_of, turns_of
 _TITLE_CHARACTERS = 200
 _EXCERPT_MARGIN = 40
 _SUGGESTED_FROM = 1000
-_CHECKPOINTS = ("pep_checkpoints", "FileCheckpoints")
 
 
 def new_chat_id() -> str:
@@ -188,9 +187,9 @@ async def charge_chat(services: Services, chat_id: str, requests: Sequence[Reque
 
 async def undo_turn(services: Services, chat_id: str | None = None, *, force: bool = False) -> dict[str, Any]:
     """Take back the file changes of the latest turn that has any: in one chat, or else in this workspace."""
-    if _CHECKPOINTS[1] not in services.registry.extensions(_CHECKPOINTS[0]):
-        raise ConfigError("Undo needs the extension FileCheckpoints, which is not loaded. See: boscli ext list")
-    checkpoints = await services.registry.invoke(*_CHECKPOINTS)
+    if not (keeper := services.registry.preferred("pep_checkpoints")):
+        raise ConfigError("Undo needs an extension at pep_checkpoints, and none is loaded. See: boscli ext list")
+    checkpoints = await services.registry.invoke(keeper.point, keeper.name)
     if chat_id is not None:
         await require_chat(services, chat_id)
     elif (chat_id := await run_in_thread(checkpoints.latest_chat, services.workspace)) is None:

@@ -30,7 +30,8 @@ async def diagnose(app: ExaminedApp) -> list[Finding]:
     for position, channel in enumerate(app.config.get("runtime", {}).get("channels", ())):
         with app.noting_faults():
             if channel.get("type") in registry.extensions("ep_channel"):
-                await registry.invoke("ep_channel", channel["type"], **channel_arguments(registry, position, channel))
+                arguments = await channel_arguments(registry, position, channel)
+                await registry.invoke("ep_channel", channel["type"], **arguments)
     specs = await _build_agents(app)
     findings = [*_advice_on_models(specs), *_slow_imports(app)]
     with app.noting_faults():
@@ -53,7 +54,7 @@ async def _build_agents(app: ExaminedApp) -> list[AgentSpec]:
             spec, equipment = await agent.prepare()
             for tool in equipment.tools.values():
                 with app.noting_faults():
-                    tool.load()
+                    await tool.load()
             specs.append(spec := app.with_model(spec))
             for model in filter(None, (spec.model, *spec.fallback_models)):
                 provider = app.services.llm.provider_of(model)

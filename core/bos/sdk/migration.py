@@ -60,7 +60,7 @@ async def _copy(chat_id: str, records: Sequence[ChatRecord], target: ChatStore) 
 async def _opened(services: Services, choice: StoreChoice) -> AsyncIterator[ChatStore]:
     registry, location = services.registry, ("exts", ep_chat_store.name, choice.name)
     checked = registry.settings(registry.get(ep_chat_store.name, choice.name), choice.settings, location)
-    settings = registry.expand_settings(checked, ".".join(location))
+    settings = await registry.expander.in_settings(checked, ".".join(location))
     store = await registry.invoke(ep_chat_store.name, choice.name, **settings)
     try:
         yield store

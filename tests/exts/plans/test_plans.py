@@ -99,7 +99,7 @@ def test_an_approval_lapses_with_its_turn(run):
 def test_with_nobody_to_ask_nothing_changes(run):
     app = run(staged(), calls(plan(), plan(" "), CHANGE), "No.", approve=False)
     app.ask("Go")
-    assert "--yes" in app.script.results[0]
+    assert "skip_requests" in app.script.results[0]
     assert not app.changes
 
 

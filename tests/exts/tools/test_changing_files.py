@@ -51,7 +51,7 @@ def test_an_edit_asks_with_its_diff_and_keeps_the_mode(open_app):
 
 
 def test_without_approval_nothing_is_made(open_app):
-    with open_app(approve=False) as app, pytest.raises(ToolError, match=r"wants to create d/a\.txt.*--yes"):
+    with open_app(approve=False) as app, pytest.raises(ToolError, match=r"wants to create d/a\.txt.*allowed_tools"):
         put(app, "x", "d/a.txt")
     assert not Path("d").exists()
 
@@ -271,6 +271,24 @@ def test_a_config_beside_the_project_does_not_protect_all_of_it(open_app, worksp
         for path in "extensions/x.py", "agents/x.md", "checkpoints/x":
             with pytest.raises(ToolError, match="skip_requests"):
                 put(app, "x", path)
+
+
+def test_moving_the_state_leaves_the_configs_folder_protected(open_app, workspace):
+    config = {"permissions": {"allowed_tools": ["WriteFile"]}, "options": {"data_directory": "../../state"}}
+    with open_app(approve=False, bos_dir=workspace / "conf", config=config) as app:
+        put(app, "x")
+        for path in "conf/skills/a/SKILL.md", "conf/templates/x.md":
+            with pytest.raises(ToolError, match="skip_requests"):
+                put(app, "x", path)
+
+
+def test_moving_the_state_leaves_the_earlier_state_secret(open_app):
+    write(".bos/messages/old.jsonl", "needle")
+    write(".bos/skills/a/SKILL.md", "needle")
+    with open_app(approve=False, config={"options": {"data_directory": "../../state"}}) as app:
+        assert app.call_tool("GrepSearch", {"query": "needle"}) == ".bos/skills/a/SKILL.md:1:needle"
+        with pytest.raises(ToolError, match="may hold secrets"):
+            app.call_tool("ReadFile", {"path": ".bos/messages/old.jsonl"})
 
 
 @pytest.mark.parametrize("path", [".env", "../outside"])

@@ -54,7 +54,7 @@ async def build_chain(registry: Registry, harness: Mapping[str, Any]) -> Chain:
     for location, name, table in configured_interceptors(harness):
         extension = registry.get("ep_turn_interceptor", name)
         settings = registry.settings(extension, table, location)
-        declaration, signature, configured = registry.bind(extension)
+        declaration, signature, configured = await registry.bound(extension)
         if (own := list(signature.parameters)[:2])[:1] == ["stage"]:  # the function is itself the interceptor
             registry.require_settings(extension, [*own, *settings])
             chain.append(Link(str(extension), functools.partial(declaration.target, **{**configured, **settings})))

@@ -30,8 +30,9 @@ class Tool:
         function = {"name": self.extension.name, "description": self.extension.description}
         return {"type": "function", "function": {**function, "parameters": self.parameters}}
 
-    def load(self) -> Bound:
+    async def load(self) -> Bound:
         """Import it now. Raises if that fails, or if a setting that it requires is missing."""
+        await self._registry.bound(self.extension)
         return self._bound
 
     @cached_property

@@ -44,7 +44,7 @@ class ToolCaller:
                 spec, interceptors = AgentSpec.from_table("caller", {}), await build_chain(registry, services.harness)
             tools = {each.name: Tool(each, registry, spec.tool_timeout) for each in extensions}
             for tool in tools.values():
-                tool.load()
+                await tool.load()
         return cls(services, spec, GuardedTools(tools, interceptors))
 
     async def call(

@@ -30,14 +30,14 @@ class GuardedTools(NamedTuple):
         """The call's own view of the turn. Its `tool_result` is set if the call must not run."""
         context = copy.copy(turn)
         context.tool_call = ToolCallRequest(call.id, call.name, clean_json(call.arguments), call.metadata, call.problem)
-        self._validate(context)
+        await self._validate(context)
         if context.tool_result is None and self.interceptors.has("before_tool"):
             await self.interceptors.run("before_tool", context)
             if context.tool_result is None:
-                self._validate(context)
+                await self._validate(context)
         return context
 
-    def _validate(self, context: TurnContext) -> None:
+    async def _validate(self, context: TurnContext) -> None:
         call = context.tool_call
         assert call
         try:
@@ -46,6 +46,7 @@ class GuardedTools(NamedTuple):
             if call.name not in self.tools:
                 raise ToolError(f"there is no tool {call.name!r}.{did_you_mean(call.name, self.tools)}")
             context.tool = self.tools[call.name].extension
+            await self.tools[call.name].load()
             call.arguments = self.tools[call.name].checked(call.arguments)
         except BosError as error:
             context.fail_call(error)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from bos.core.cache import Verdicts, digest
 from bos.core.errors import BosError, ConfigError, ExtensionError, Finding, describe_exception, did_you_mean
+from bos.core.expansion import Expander
 from bos.core.extensions import hooks
 from bos.core.extensions.installed import EntryPoint
 from bos.core.extensions.modules import Extension, ModuleState, Origin, Rank
@@ -36,11 +37,12 @@ class Bound(NamedTuple):
 class Registry:
     """One app's extensions."""
 
+    expander: Expander
+
     def __init__(self, tables: Mapping[str, Mapping[str, Any]], sources: Sources, bos_dir: Path) -> None:
         self.tables = tables
         """`[exts]`: point, then implementation, then setting."""
         self.sources = sources
-        self.expand_settings: Callable[[dict[str, Any], str], dict[str, Any]] = lambda settings, key: settings
         self.stamp = ""
         self.injected: dict[str, Any] = {"bos_dir": bos_dir}
         self.findings: list[Finding] = []
@@ -129,6 +131,10 @@ class Registry:
     def names(self, point: str) -> list[str]:
         return sorted(self.extensions(point))
 
+    def preferred(self, point: str) -> Extension | None:
+        """For a point that the config does not choose at: a workspace's, else a package's, else the built-in one."""
+        return max(self.extensions(point).values(), key=lambda each: (each.origin.rank, each.name), default=None)
+
     def knows(self, point: str, name: str) -> bool:
         """Whether something registered the name, even if it clashes or is disabled."""
         return (point, name) in self.candidates or any(
@@ -179,6 +185,12 @@ class Registry:
     def configured(self, extension: Extension) -> dict[str, Any]:
         return self.settings(extension, self.table_of(extension), ("exts", extension.point, extension.name))
 
+    async def bound(self, extension: Extension) -> Bound:
+        """As `bind`, but a `$(command)` in a setting runs off the event loop."""
+        if extension not in self._bound and self.table_of(extension) and not extension.why_unusable():
+            await self.expander.in_settings(self.configured(extension), _key_of(extension))
+        return self.bind(extension)
+
     def bind(self, extension: Extension) -> Bound:
         if (bound := self._bound.get(extension)) is None:
             if problem := extension.why_unusable():
@@ -187,7 +199,7 @@ class Registry:
             signature = signature_of(declaration.target)
             wanted = declaration.owner.injected_into(declaration) if declaration.owner else ()
             injected = {name: self.injected[name] for name in wanted if name in signature.parameters}
-            configured = self.expand_settings(self.configured(extension), f"exts.{extension.point}.{extension.name}")
+            configured = self.expander.in_settings_now(self.configured(extension), _key_of(extension))
             kwargs = {**signature.field_defaults, **declaration.defaults, **configured, **injected}
             bound = self._bound[extension] = Bound(declaration, signature, kwargs)
         return bound
@@ -210,7 +222,7 @@ class Registry:
     async def invoke(self, point: str, name: str, /, **kwargs: Any) -> Any:
         """Call an extension with its settings and `kwargs`, and check the result against its point's contract."""
         extension = self.get(point, name)
-        declaration, _, configured = self.bind(extension)
+        declaration, _, configured = await self.bound(extension)
         self.require_settings(extension, kwargs)
         with self.active(), blaming(str(extension)):
             result = await resolved(declaration.target(**{**configured, **kwargs}))
@@ -253,6 +265,10 @@ class Registry:
             return result
 
         return guarded
+
+
+def _key_of(extension: Extension) -> str:
+    return f"exts.{extension.point}.{extension.name}"
 
 
 async def resolved(value: Any) -> Any:

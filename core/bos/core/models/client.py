@@ -95,8 +95,10 @@ class LLMClient:
         """Raise `ConfigError` for a caller's own argument that the model's provider would not get."""
         for name in names:
             provider = self.provider_of(model)
-            declaration, signature, _ = self._registry.bind(provider)
-            settings = settings_of(declaration)
+            if problem := provider.why_unusable():
+                raise ConfigError(problem)
+            declaration = provider.load()
+            signature, settings = signature_of(declaration.target), settings_of(declaration)
             if name not in (*settings, "reasoning_effort") and (
                 name in signature.parameters or not signature.takes_any
             ):
@@ -155,7 +157,7 @@ class LLMClient:
     async def _attempt(
         self, to: Route, messages: Sequence[Message], options: dict[str, Any], stall_timeout: float, listener: _Listener
     ) -> LLMResponse:
-        declaration, signature, _ = self._registry.bind(to.provider)
+        declaration, signature, _ = await self._registry.bound(to.provider)
         settings = await arguments(self._registry, to)
         offered = {**options, "messages": for_model(messages, to.identity), "model": to.model}
         kwargs = {name: value for name, value in offered.items() if value is not None and signature.accepts(name)}

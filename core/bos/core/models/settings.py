@@ -12,7 +12,7 @@ from bos.core.secrets import is_secret_name
 
 
 async def arguments(registry: Registry, to: Route) -> dict[str, Any]:
-    _, signature, values = registry.bind(to.provider)
+    _, signature, values = await registry.bound(to.provider)
     if profile := to.profile:
         check_profile(registry, profile, signature)
         values = {**values, **profile.settings, **await _connection(registry, profile)}
@@ -49,7 +49,7 @@ async def _connection(registry: Registry, profile: Profile) -> dict[str, Any]:
     async def expanded(value: Any, name: str, table: str) -> Any:
         if isinstance(value, dict):
             return {each: await expanded(item, each, f"{table}.{name}") for each, item in value.items()}
-        return await registry.injected["services"].expand(value, f"{table}.{name}", secret=is_secret_name(name))
+        return await registry.expander(value, f"{table}.{name}", secret=is_secret_name(name))
 
     names = (name for name in ("base_url", "api_key", "extra_headers") if name in profile.settings)
     return {name: await expanded(profile.settings[name], name, profile.key) for name in names}

@@ -31,9 +31,8 @@ class Worker:
         try:
             frame = await self._through_outages(job)
         except asyncio.CancelledError:
-            self._tell(
-                "left", job=job.id, attempt=job.attempts
-            )  # if it was cancelled for good, whoever did that tells of its end
+            # If it was cancelled for good, whoever did that tells of its end.
+            self._tell("left", job=job.id, attempt=job.attempts)
             raise
         finally:
             if self.jobs.get(job.id) is job:

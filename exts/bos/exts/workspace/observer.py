@@ -9,7 +9,6 @@ from bos.exts.workspace.repository import repository_of
 from bos.exts.workspace.scanner import scanner_of
 
 _VERSION = 1
-_CHECKPOINTS = ("pep_checkpoints", "FileCheckpoints")
 
 
 class ObserverOff(BosError):
@@ -35,9 +34,9 @@ async def snapshot(services: Services) -> dict[str, Any]:
 
 async def _can_undo(services: Services) -> bool:
     """It names no chat, since that may be someone else's."""
-    if not services.registry.knows(*_CHECKPOINTS):
+    if not (keeper := services.registry.preferred("pep_checkpoints")):
         return False
-    checkpoints = await services.registry.invoke(*_CHECKPOINTS)
+    checkpoints = await services.registry.invoke(keeper.point, keeper.name)
     try:
         return await run_in_thread(checkpoints.latest_chat, services.workspace) is not None
     except StoreError:
