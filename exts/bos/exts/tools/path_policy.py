@@ -34,10 +34,14 @@ class PathPolicy(NamedTuple):
         folded = real.casefold()  # the file system may ignore case
         if _is_env_file(folded) or any(is_within(folded, each.casefold()) for each in self.private_paths):
             return True
-        state = os.path.join(self.bos_dir.casefold(), "")
-        if not folded.startswith(state) or is_within(self.workspace, self.bos_dir) or is_within(real, self.outputs):
+        # Once state has moved elsewhere, .bos still holds the chats and keys from before.
+        return any(self._is_state(real, home) for home in (self.bos_dir, f"{self.workspace}{os.sep}.bos"))
+
+    def _is_state(self, real: str, home: str) -> bool:
+        folded, prefix = real.casefold(), os.path.join(home.casefold(), "")
+        if not folded.startswith(prefix) or is_within(self.workspace, home) or is_within(real, self.outputs):
             return False
-        return folded.removeprefix(state).partition(os.sep)[0] not in AUTHORED_FOLDERS
+        return folded.removeprefix(prefix).partition(os.sep)[0] not in AUTHORED_FOLDERS
 
     def display(self, real: str) -> str:
         """The short spelling, which the tools accept back."""

@@ -27,8 +27,8 @@ def _places(services: Services, policy: PathPolicy) -> Iterator[str]:
     yield from map(str, (config_folder(), data_folder(), cache_folder()))
     # Each of these may be a link to a place with an ordinary name.
     yield from (os.path.join(policy.workspace, name) for name in (*_NAMES, ".git/hooks", ".git/config"))
-    yield from (os.path.join(policy.bos_dir, name) for name in AUTHORED_FOLDERS)
-    folders = [policy.bos_dir, *map(str, services.code_paths)]
+    yield from (str(services.path(name)) for name in AUTHORED_FOLDERS)
+    folders = [policy.bos_dir, *map(str, (services.path("."), *services.code_paths))]
     yield from (file for state in services.registry.modules if os.path.isabs(file := state.module.origin.name))
     # A folder that holds the workspace would protect the user's whole project.
     yield from (folder for folder in folders if not is_within(policy.workspace, os.path.realpath(folder)))
