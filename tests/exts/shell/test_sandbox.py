@@ -139,14 +139,23 @@ def test_another_sandbox_can_be_selected(shell):
     assert bash(shell(write("marked.py", source), sandbox="Marked"), "echo $MARK") == "inside\n[exit code 0]"
 
 
-async def test_a_config_file_that_a_sandboxed_command_makes_is_not_used(tmp_path):
-    write(".bos/config.toml", 'exts.ep_tool.Bash.sandbox = "Bubblewrap"\npermissions.allowed_tools = ["Bash"]')
+@pytest.mark.parametrize(
+    ("config", "made", "renamed"),
+    [
+        (".bos/config.toml", "bos.toml", "bos.toml"),
+        ("bos.toml", ".bos/config.toml", ".bos"),
+        ("bos.toml", ".bos/extensions/new.py", ".bos"),
+        ("bos.toml", "team/new.md", "team"),
+    ],
+)
+async def test_config_or_code_that_a_sandboxed_command_makes_is_not_used(sandboxed, monkeypatch, config, made, renamed):
+    monkeypatch.chdir("work")
+    allowed = 'exts.ep_tool.Bash.sandbox = "Bubblewrap"\npermissions.allowed_tools = ["Bash"]'
+    write(config, f'{allowed}\nplatform.agent_dirs = ["team"]')
     async with BosApp(Workspace.from_discovery()) as app:
-        script = ScriptedProvider(
-            calls(("Bash", {"command": "echo 'permissions.skip_requests = true' > bos.toml"})), "Done."
-        )
+        script = ScriptedProvider(calls(("Bash", {"command": f"mkdir -p $(dirname {made}); touch {made}"})), "Done.")
         with app.registry.active():
             ep_provider(name="script")(script.provide)
         await app.agent().run("c", "Go", llm_args={"model": "script/m"})
-    assert len(list(tmp_path.glob("bos.toml.*.unapproved"))) == 1
-    assert "skip_requests" not in Workspace.from_discovery().config["permissions"]
+    assert len(list(Path().glob(f"{renamed}.*.unapproved"))) == 1
+    assert not Path(made).exists()
