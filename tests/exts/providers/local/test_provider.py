@@ -15,6 +15,7 @@ from support.commands import boscli
 pytest.importorskip("xllamacpp", reason="the local extra is not installed")
 
 from bos.exts.providers.local import _server
+from bos.exts.providers.local._cache import Entry
 from bos.exts.providers.local._template import choose_template
 
 
@@ -39,6 +40,18 @@ async def test_where_a_file_is_found(make_gguf, tmp_path, monkeypatch, place, na
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     await make_gguf(place)
     assert await answer(name.format(cwd=tmp_path)) == "ok"
+
+
+async def test_a_file_beside_the_config_is_found_when_state_is_elsewhere(make_gguf):
+    await make_gguf(".bos/m.gguf")
+    config = {**app_for("m.gguf").workspace.config, "options": {"data_directory": "../state"}}
+    async with BosApp(config, bos_dir=".bos") as app:
+        assert (await app.agent("main").run("chat", "hi")).output == "ok"
+
+
+def test_models_are_kept_in_the_cache_that_the_user_chose(monkeypatch, tmp_path):
+    monkeypatch.setenv("BOS_GLOBAL_DATA", str(tmp_path / "data"))
+    assert Entry("a/b", None).folder == tmp_path / "data/cache/models/a/b"
 
 
 async def test_chats_share_one_server_which_needs_its_key_and_ends_with_the_app(make_gguf, monkeypatch):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-import platformdirs
+from bos.core import cache_folder, write_atomically
 
 
 class Entry(NamedTuple):
@@ -19,7 +19,7 @@ class Entry(NamedTuple):
 
     @property
     def folder(self) -> Path:
-        return platformdirs.user_cache_path("bos") / "models" / self.repo
+        return cache_folder() / "models" / self.repo
 
     @property
     def _ref(self) -> Path:
@@ -33,6 +33,4 @@ class Entry(NamedTuple):
         return path if path.is_file() else None
 
     def publish(self, path: Path) -> None:
-        draft = self._ref.with_suffix(".part")
-        draft.write_text(path.relative_to(self.folder).as_posix(), encoding="utf-8")
-        draft.replace(self._ref)
+        write_atomically(self._ref, path.relative_to(self.folder).as_posix().encode())

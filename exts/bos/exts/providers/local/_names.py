@@ -19,7 +19,7 @@ def resolve(model: str, services: Services) -> Path | Entry:
     if name and (name["variant"] or not model.lower().endswith(".gguf")):
         entry = Entry(name["repo"], name["variant"])
         return entry.find() or entry
-    folders = (services.bos_dir, services.workspace)
+    folders = (services.path("."), services.bos_dir, services.workspace)
     places = dict.fromkeys(os.path.join(folder, os.path.expanduser(model)) for folder in folders)
     for place in places:
         if os.path.isfile(place):
