@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from bos.config import save_value, with_value
 from bos.config.layers import merge_layers
 from bos.config.trust import trust
-from bos.core import ConfigError, config_folder, data_folder, leaves, value_at
-from bos.sdk import BosApp, Settings, Workspace, change_setting
+from bos.core import BosError, ConfigError, config_folder, data_folder, leaves, value_at
+from bos.sdk import BosApp, SettingChange, Settings, Workspace, change_setting, propose_settings
 from support.apps import extension
 from support.commands import boscli, write
 
@@ -267,3 +267,35 @@ def test_a_providers_models_merge_by_id():
     write("bos.toml", 'providers.m.models = [{ id = "a", name = "A" }, { id = "c" }]')
     rows = Workspace.from_discovery().config["providers"]["m"]["models"]
     assert rows == [{"id": "a", "context_window": 9000, "name": "A"}, {"id": "b"}, {"id": "c"}]
+
+
+async def test_a_path_starts_at_the_file_whose_value_is_in_force():
+    user('[exts.ep_chat_store.JsonlChatStore]\nstore_dir = "kept"\n[agents."v1.5"]\nmax_tokens = -1')
+    write(".bos/config.toml", '[exts.ep_chat_store.JsonlChatStore]\nstore_dir = ""\n[agents.other]')
+    workspace = Workspace.from_discovery()
+    async with Settings.of(workspace) as settings:
+        assert settings.mistakes[0].startswith(f"{config_folder() / 'bos.toml'}: agents.v1.5.max_tokens")
+    assert workspace.sources.layer_of("exts.ep_chat_store.JsonlChatStore.store_dir").folder == config_folder()
+
+
+async def test_a_proposal_hides_headers_and_is_saved_whole_or_not_at_all():
+    text = '[providers.p]\ntype = "openai"\nextra_headers = { X-Tenant = "abcd1234efgh" }\n'
+    first, second = write(".bos/config.toml", text), user("")
+    changes = [
+        SettingChange(["providers", "p", "base_url"], "http://127.0.0.1:1", str(first)),
+        SettingChange(KEY.split("."), 3, str(second)),
+    ]
+    proposal = await propose_settings(Workspace.from_discovery(), changes)
+    assert 'X-Tenant = "[REDACTED]"' in proposal.diff
+    second.write_text("# edited")
+    with pytest.raises(BosError, match="edited meanwhile"):
+        proposal.save()
+    assert first.read_text() == text
+
+
+async def test_a_relative_bos_dir_stays_where_it_was_when_the_app_was_made(monkeypatch):
+    app, home = BosApp({}, ".bos"), Path.cwd()
+    monkeypatch.chdir(write("elsewhere/file").parent)
+    async with app:
+        app.registry.warn("Logged.")
+    assert ((home / ".bos/logs/bos.jsonl").exists(), os.path.exists(".bos")) == (True, False)

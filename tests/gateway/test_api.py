@@ -288,6 +288,12 @@ async def test_an_extensions_route_is_guarded_and_described(server):
     assert [kind["name"] for kind in kinds] == ["BOS", "poet"]
 
 
+async def test_an_error_frame_holds_no_secret(server):
+    async with gateway() as client, client.socket() as socket:
+        await socket.send(json.dumps({"type": "send", "chat_id": "c", "text": "x", "actor": client.gateway.key}))
+        assert "no actor '[REDACTED]'" in (await until(socket, "error"))[-1]["text"]
+
+
 async def test_it_can_be_mounted_and_runs_once_in_a_folder(server):
     server.script("Mounted.")
     async with Gateway(Workspace(MODEL)) as mounted, serving(Starlette(routes=[Mount("/bos", mounted)])) as url:
@@ -309,6 +315,11 @@ async def test_a_broken_reload_leaves_the_old_code_serving(server):
         with pytest.raises(BosError):
             await client.gateway.reload()
         assert (await answer(), bool(client.gateway.status()["reload_error"])) == ("old", True)
+        route = "@hookimpl\ndef bos_gateway_routes(): return [Endpoint('GET', 'no-slash', word)]"
+        file.write_text(f"{source}\nfrom bos.gateway import Endpoint\n{route}")
+        with pytest.raises(BosError, match="no-slash is not valid"):
+            await client.gateway.reload()
+        assert await answer() == "old"
         file.write_text(source.replace("old", "new"))
         await client.gateway.reload()
         assert (await answer(), client.gateway.status()["reload_error"]) == ("new", None)

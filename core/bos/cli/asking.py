@@ -20,8 +20,7 @@ from bos.core import AgentResult, ConfigError, read_text
 from bos.core.agent.prompts import MAX_INPUT_BYTES
 from bos.core.json_schema import parse_json
 from bos.core.models.routing import NoModelError
-from bos.sdk import BosApp, find_chats
-from bos.sdk.chats import new_chat_id
+from bos.sdk import BosApp, find_chats, new_chat_id
 
 _CUT_SHORT = {"length": "the model's output limit", "content_filter": "the provider's content filter"}
 

@@ -62,10 +62,17 @@ class FileEdit(NamedTuple):
             new = new.rstrip("\r\n") + old[len(old.rstrip("\r\n")) :]
         return cls(file, old, new)
 
+    def require_unedited(self) -> None:
+        with _editing(self.file, "it"):
+            self._compare()
+
+    def _compare(self) -> None:
+        if _text_of(self.file) != self.old:
+            raise BosError(f"{self.file} was edited meanwhile, so it is left as it is. Try again.")
+
     def save(self) -> None:
         with _editing(self.file, "it"):
-            if _text_of(self.file) != self.old:
-                raise BosError(f"{self.file} was edited meanwhile, so it is left as it is. Try again.")
+            self._compare()
             write_atomically(self.file, self.new.encode(), mode=0o600)
 
 

@@ -60,13 +60,14 @@ from bos.core.extensions.registry import Registry
 from bos.core.extensions.signatures import Setting
 from bos.core.extensions.stamps import Stamp
 from bos.core.extensions.tools import ToolRegistry
-from bos.core.files import JsonlFile, decode_line, encode_line, file_stem, store_errors
+from bos.core.files import file_stem, store_errors
 from bos.core.folders import cache_folder, config_folder, data_folder
 from bos.core.formats import check_format
 from bos.core.frontmatter import split_frontmatter
 from bos.core.jobs import Job, JobQueue, JobState, job_queue
 from bos.core.journal import Journal
 from bos.core.json_schema import compile_schema
+from bos.core.jsonl import JsonlFile, decode_line, encode_line
 from bos.core.llm import CallStarted, LLMResponse, Message, Notice, ProviderStream, Reasoning, ToolCallRequest, Usage
 from bos.core.network import curl_options, is_loopback
 from bos.core.secrets import LONGEST_SECRET, REDACTED, Secrets

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bos import posix
-from bos.core.files import _is_at, _open, decode_line, encode_line, store_errors
+from bos.core.files import is_at, open_regular, open_to_append, store_errors
+from bos.core.jsonl import decode_line, encode_line
 
 
 class Journal:
@@ -21,13 +22,9 @@ class Journal:
         self._read: dict[int, int] = {}
 
     def append(self, entry: Mapping[str, Any]) -> None:
-        line, flags = encode_line(entry), os.O_RDWR | os.O_APPEND | os.O_CREAT
+        line = encode_line(entry)
         with store_errors("write", self.path):
-            try:
-                descriptor, status = _open(self.path, flags)
-            except FileNotFoundError:
-                os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
-                descriptor, status = _open(self.path, flags)
+            descriptor, status = open_to_append(self.path)
             try:
                 if status.st_size and posix.read_at(descriptor, 1, status.st_size - 1) != b"\n":
                     line = b"\n" + line  # keep a torn line from swallowing this one
@@ -39,7 +36,7 @@ class Journal:
 
     def _rotate(self, descriptor: int) -> None:
         # Of the writers that find it full, only one may move it, or the next would put a new file in its place.
-        if posix.lock(descriptor, wait=False) and _is_at(descriptor, self.path):
+        if posix.lock(descriptor, wait=False) and is_at(descriptor, self.path):
             os.replace(self.path, f"{self.path}.1")
 
     def unread(self) -> Iterator[dict[str, Any]]:
@@ -48,7 +45,7 @@ class Journal:
         chunks = []
         for path in (self.path, f"{self.path}.1"):  # in this order, a rotation in between hides nothing
             with store_errors("read", path), contextlib.suppress(FileNotFoundError):
-                descriptor, status = _open(path, os.O_RDONLY)
+                descriptor, status = open_regular(path, os.O_RDONLY)
                 with open(descriptor, "rb") as file:
                     if status.st_ino not in read:
                         start = self._read.get(status.st_ino, 0)

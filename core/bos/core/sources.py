@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bos.core.errors import Problem
+from bos.core.secrets import is_secret_name
 from bos.core.tables import leaves
 
 
@@ -28,8 +29,8 @@ class Sources:
     def layer_of(self, key: str) -> ConfigLayer:
         """The highest layer that sets the dotted key, or else the most of the way to it."""
         names = re.sub(r"\[\d+\].*", "", key).split(".")
-        deepest = max(self._highest_first, key=lambda layer: _depth(layer.table, names))
-        return deepest if _depth(deepest.table, names) else self.main
+        deepest = max(self._highest_first, key=lambda layer: _reach(layer.table, names))
+        return deepest if _reach(deepest.table, names)[0] else self.main
 
     def problem(self, key: str, message: str) -> Problem:
         return Problem(self.layer_of(key).source, key, message)
@@ -60,5 +61,10 @@ def anchored(value: Any, key: str, sources: Sources) -> Any:
     return [anchored(item, f"{key}[0]", sources) for item in value] if isinstance(value, list) else value
 
 
-def _depth(table: Any, names: Sequence[str]) -> int:
-    return 1 + _depth(table[names[0]], names[1:]) if names and isinstance(table, Mapping) and names[0] in table else 0
+def _reach(table: Any, names: Sequence[str], start: int = 0) -> tuple[int, bool]:
+    """How many of `names` lead into the table, and whether the value there counts: "" clears only a secret."""
+    if not isinstance(table, Mapping):
+        return start, table != "" or is_secret_name(names[start - 1])
+    # A name may have dots of its own, as that of a model does.
+    ends = ((end, ".".join(names[start:end])) for end in range(start + 1, len(names) + 1))
+    return max((_reach(table[name], names, end) for end, name in ends if name in table), default=(start, True))

@@ -13,7 +13,7 @@ from bos.gateway.endpoints import Call, Endpoint, event_stream, frames_of, json_
 from bos.gateway.messages import Mode, Refusal, Ticket
 from bos.gateway.runtime import Runtime
 from bos.gateway.uploads import Uploads
-from bos.sdk import chats
+from bos.sdk import chats, new_chat_id
 
 
 class Strict(pydantic.BaseModel, extra="forbid"):
@@ -89,7 +89,7 @@ async def list_chats(call: Call) -> Any:
 
 async def new_chat(call: Call) -> Any:
     """An unused id for a chat. Any other id works too: a chat begins with its first message."""
-    return json_response({"chat_id": chats.new_chat_id()}, 201)
+    return json_response({"chat_id": new_chat_id()}, 201)
 
 
 async def show_chat(call: Call) -> Any:

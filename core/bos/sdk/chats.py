@@ -1,38 +1,28 @@
 """Operations on stored chats, for any chat store and any surface. Each returns plain JSON."""
 
-import contextlib
-import os
 import re
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from bos.core import (
     SUBCHAT,
     BosError,
-    ChatInfo,
     ChatRecord,
     ConfigError,
-    Request,
     Services,
-    did_you_mean,
     requests_in,
     run_in_thread,
-    state_in,
     total_usage,
 )
 from bos.core.approval import GRANTS
 from bos.core.formats import NewerFormat
+from bos.sdk.between_turns import holding, join_last_turn
+from bos.sdk.chat_lookup import find_chats, new_chat_id, read_chat, require_chat
 from bos.sdk.transcripts import NOTE, messages_of, turns_of
 
 _TITLE_CHARACTERS = 200
 _EXCERPT_MARGIN = 40
-_SUGGESTED_FROM = 1000
-
-
-def new_chat_id() -> str:
-    """An unused id that sorts by time."""
-    return f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(4).hex()}"
 
 
 async def list_chats(
@@ -57,7 +47,7 @@ async def list_chats(
 
 async def show_chat(services: Services, chat_id: str, *, cost: bool = True) -> dict[str, Any]:
     """Every turn's messages, with tokens and price for each turn and in all."""
-    return describe_chat(services, chat_id, await _read(services, chat_id), cost=cost)
+    return describe_chat(services, chat_id, await read_chat(services, chat_id), cost=cost)
 
 
 def describe_chat(
@@ -92,7 +82,7 @@ def _in_call_order(records: Sequence[ChatRecord]) -> list[ChatRecord]:
 
 async def export_chat(services: Services, chat_id: str) -> dict[str, Any]:
     """The records as they are stored."""
-    return {"chat_id": chat_id, "records": list(await _read(services, chat_id))}
+    return {"chat_id": chat_id, "records": list(await read_chat(services, chat_id))}
 
 
 async def search_chats(
@@ -122,10 +112,10 @@ async def fork_chat(
     new_id = new_chat_id() if new_id is None else new_id
     if not new_id or SUBCHAT in new_id:
         raise ConfigError(f"A chat's id cannot be empty or hold {SUBCHAT!r}, which marks a subagent's. Choose another.")
-    turns = turns_of(await _read(services, chat_id))
+    turns = turns_of(await read_chat(services, chat_id))
     if turn is not None and not 1 <= turn <= len(turns):
         raise ConfigError(f"Chat {chat_id!r} has no turn {turn}. Choose from 1 to {len(turns)}.")
-    async with _holding(services, new_id):
+    async with holding(services, new_id):
         if await services.chat_store.read(new_id):
             raise ConfigError(f"There is already a chat {new_id!r}. Choose another id.")
         await services.chat_store.append(new_id, [_unapproved(record) for each in turns[:turn] for record in each])
@@ -135,54 +125,13 @@ async def fork_chat(
 async def delete_chat(services: Services, chat_id: str) -> dict[str, Any]:
     """Remove a chat, its subagents' chats, and what extensions keep about them. It waits for a running turn."""
     await require_chat(services, chat_id)
-    async with _holding(services, chat_id):
+    async with holding(services, chat_id):
         children = sorted(chat.chat_id for chat in await find_chats(services, prefix=chat_id + SUBCHAT))
         for child in children:  # first, so that an interruption leaves none without its parent
-            async with _holding(services, child):
+            async with holding(services, child):
                 await services.erase_chat(child)
         await services.erase_chat(chat_id)
     return {"deleted": [chat_id, *children]}
-
-
-async def change_state(services: Services, chat_id: str, key: str, change: Callable[[Any], Any]) -> Any:
-    """Between turns, replace a value that a turn would save with `save_state`. `change` gets it, or None."""
-    async with _holding(services, chat_id):
-        value = change(state_in(await _read(services, chat_id)).get(key))
-        await _join_last_turn(services, chat_id, {"role": "system", "content": ""}, {"state": {key: value}})
-    return value
-
-
-@contextlib.asynccontextmanager
-async def adding_turn(
-    services: Services, chat_id: str, prompt: str, answer: str, metadata: Mapping[str, Any]
-) -> AsyncIterator[str]:
-    """Store a turn that ran elsewhere, if the block succeeds. It gets the turn's id, and no other turn runs meanwhile.
-
-    The chat may be new. `metadata` is stored with the prompt.
-    """
-    async with _holding(services, chat_id):
-        records, turn_id = await services.chat_store.read(chat_id), os.urandom(8).hex()
-        last = records[-1]["metadata"].get("chat_revision") if records else 0
-        revision = last + 1 if isinstance(last, int) else 1
-        yield turn_id
-        added: list[ChatRecord] = [
-            {
-                "llm_message": {"role": role, "content": services.secrets.redact(text)},
-                "created_at": datetime.now(UTC).isoformat(),
-                "turn_id": turn_id,
-                "is_summary": False,
-                "metadata": {"agent": metadata.get("agent"), **more, "chat_revision": revision},
-            }
-            for role, text, more in (("user", prompt, metadata), ("assistant", answer, {}))
-        ]
-        await services.chat_store.append(chat_id, added)
-
-
-async def charge_chat(services: Services, chat_id: str, requests: Sequence[Request]) -> None:
-    """Count requests that were made elsewhere in a stored chat's totals, and so against its budget."""
-    async with _holding(services, chat_id):
-        spent = [request._asdict() for request in requests]
-        await _join_last_turn(services, chat_id, {"role": "system", "content": ""}, {"spent": spent})
 
 
 async def undo_turn(services: Services, chat_id: str | None = None, *, force: bool = False) -> dict[str, Any]:
@@ -194,7 +143,7 @@ async def undo_turn(services: Services, chat_id: str | None = None, *, force: bo
         await require_chat(services, chat_id)
     elif (chat_id := await run_in_thread(checkpoints.latest_chat, services.workspace)) is None:
         raise BosError("There is nothing to undo: no changes by WriteFile or EditFile are recorded for this workspace.")
-    async with _holding(services, chat_id):
+    async with holding(services, chat_id):
         files: dict[str, str] = await run_in_thread(checkpoints.undo, chat_id, force)
         if not files:
             raise BosError(
@@ -203,53 +152,14 @@ async def undo_turn(services: Services, chat_id: str | None = None, *, force: bo
         listing = "".join(f"\n- {path}: {outcome}" for path, outcome in files.items())
         text = f"[The user undid one turn's changes to these files. Do not redo them unless asked.]{listing}"
         # The user's role, since some servers refuse a system message that is not first.
-        await _join_last_turn(services, chat_id, {"role": "user", "content": text}, {NOTE: True})
+        await join_last_turn(services, chat_id, {"role": "user", "content": text}, {NOTE: True})
     return {"chat_id": chat_id, "files": files}
-
-
-async def _read(services: Services, chat_id: str) -> Sequence[ChatRecord]:
-    if not (records := await services.chat_store.read(chat_id)):
-        await require_chat(services, chat_id)
-    return records
-
-
-async def require_chat(services: Services, chat_id: str) -> None:
-    """Raise, with a suggestion, unless the store lists the chat. One whose records are all damaged counts."""
-    ids = [chat.chat_id for chat in await find_chats(services, prefix=chat_id)]
-    if chat_id not in ids:
-        if begun := [each for each in ids if SUBCHAT not in each.removeprefix(chat_id)]:
-            hint = f" Did you mean {begun[0]!r}?"
-        else:
-            newest = await find_chats(services, limit=_SUGGESTED_FROM)
-            hint = did_you_mean(chat_id, (chat.chat_id for chat in newest), list_choices=False)
-        raise ConfigError(f"There is no chat {chat_id!r}.{hint or ' List them with: boscli chats list'}")
-
-
-async def find_chats(
-    services: Services, *, prefix: str = "", subagents: bool = True, limit: int | None = None
-) -> list[ChatInfo]:
-    """The chats whose ids start with `prefix`, newest first. A store with a method of this name need not list all."""
-    if find := getattr(services.chat_store, "find_chats", None):
-        return list(await find(prefix=prefix, subagents=subagents, limit=limit))
-    chats = [
-        chat
-        for chat in await services.chat_store.list_chats()
-        if chat.chat_id.startswith(prefix) and (subagents or SUBCHAT not in chat.chat_id)
-    ]
-    return sorted(chats, key=lambda chat: chat.updated_at, reverse=True)[:limit]
 
 
 def _spending(services: Services, records: Sequence[ChatRecord], *, cost: bool) -> dict[str, Any]:
     requests = requests_in(records)
     usage = {"usage": total_usage(requests)}
     return {**usage, "cost": services.cost(requests) if requests else None} if cost else usage
-
-
-@contextlib.asynccontextmanager
-async def _holding(services: Services, chat_id: str) -> AsyncIterator[None]:
-    """Keep turns out of a chat, as a turn does."""
-    async with services.turns.hold(chat_id), getattr(services.chat_store, "lock", contextlib.nullcontext)(chat_id):
-        yield
 
 
 def _unapproved(record: ChatRecord) -> ChatRecord:
@@ -266,15 +176,3 @@ async def _records_to_list(services: Services, chat_id: str) -> Sequence[ChatRec
     except NewerFormat as error:
         services.registry.warn(str(error), fault=False)
         return []
-
-
-async def _join_last_turn(services: Services, chat_id: str, message: dict[str, Any], metadata: dict[str, Any]) -> None:
-    if records := await services.chat_store.read(chat_id):
-        note: ChatRecord = {
-            "llm_message": message,
-            "created_at": datetime.now(UTC).isoformat(),
-            "turn_id": records[-1]["turn_id"],
-            "is_summary": False,
-            "metadata": {**metadata, "chat_revision": records[-1]["metadata"].get("chat_revision")},
-        }
-        await services.chat_store.append(chat_id, [note])

@@ -15,7 +15,8 @@ from bos.cli import config_option, json_option, print_json, print_text, run_in_a
 def command(chat: str, yes: bool, as_json: bool) -> None:
     """Delete a CHAT, with its subagents' chats and its checkpoints."""
     from bos.core import ConfigError
-    from bos.sdk.chats import delete_chat, require_chat
+    from bos.sdk import require_chat
+    from bos.sdk.chats import delete_chat
 
     if not yes:
         run_in_app(lambda app: require_chat(app.services, chat))
