@@ -1,40 +1,21 @@
-"""What each file was before a turn changed it. Every method blocks.
-
-A turn has one folder, `<time>-<chat>-<turn>`, with a manifest and a copy of each file, named by its version.
-A workspace that holds its checkpoints may be moved or copied, so the paths in it are stored relative to that folder.
-"""
+"""What each file was before a turn changed it. A turn has one folder, `<time>-<chat>-<turn>`. Every method blocks."""
 
 import contextlib
-import json
 import os
-import shutil
-import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple
 
 from bos import posix
-from bos.core import ConfigError, StoreError, TurnContext, check_format, store_errors, write_atomically
-from bos.exts.tools.path_policy import is_within
-from bos.exts.tools.versions import ABSENT, version_at, version_of
+from bos.core import ConfigError, StoreError, TurnContext, store_errors, write_atomically
+from bos.exts.tools.manifests import Entry, Manifest, discard, first_entry, load, save
+from bos.exts.tools.restoring import remove_empty, restore
+from bos.exts.tools.versions import version_at, version_of
 
-_VERSION = 1
-_MANIFEST = "turn.json"
 _KEPT_SECONDS = 30 * 86400
 _KEPT_BYTES = 256 * 2**20
 _KEPT_TURNS = 500
-
-
-class _Entry(TypedDict):
-    original: str
-    mode: int
-    new_folders: list[str]
-    expected: list[str]
-    """The versions before and after the last write, since a crash can leave either."""
-    disturbed: bool
-    """Whether something else changed the file between two writes of the turn."""
-    restores_mode: NotRequired[bool]
 
 
 class Replacement(NamedTuple):
@@ -49,12 +30,6 @@ class Replacement(NamedTuple):
 
 class ConflictError(ConfigError):
     """A file is not what a change was worked out from."""
-
-
-class _Manifest(TypedDict):
-    chat_id: str
-    workspace: str
-    files: dict[str, _Entry]
 
 
 class Checkpoints:
@@ -78,19 +53,19 @@ class Checkpoints:
         """Record the write that the block makes, and take that back if it fails. It needs the lock."""
         with store_errors("save a checkpoint in", self.folder):
             folder = self._folder_of(turn.chat_id, turn.turn_id)
-            earlier = _load(folder) or _Manifest(
+            earlier = load(folder) or Manifest(
                 chat_id=turn.chat_id, workspace=os.path.realpath(turn.services.workspace), files={}
             )
-            entry = (earlier["files"].get(real) or _first_entry(folder, real, old)).copy()
+            entry = (earlier["files"].get(real) or first_entry(folder, real, old)).copy()
             entry["disturbed"] |= version_of(old) not in (entry["original"], *entry["expected"])
             entry["expected"] = [version_of(old), version_of(new)]
-            _save(folder, {**earlier, "files": {**earlier["files"], real: entry}})
+            save(folder, {**earlier, "files": {**earlier["files"], real: entry}})
         try:
             yield
         except OSError:
             with contextlib.suppress(OSError):
-                _save(folder, earlier)
-                _remove_empty(entry["new_folders"])
+                save(folder, earlier)
+                remove_empty(entry["new_folders"])
             raise
 
     def replace(self, chat_id: str, turn_id: str, workspace: Path, files: Sequence[Replacement]) -> None:
@@ -100,22 +75,20 @@ class Checkpoints:
             if stale := [f.real for f in files if versions[f.real] not in (version_of(f.old), version_of(f.new))]:
                 names = ", ".join(os.path.relpath(each, workspace) for each in stale[:20])
                 raise ConflictError(f"Nothing was applied, because something else has since changed {names}.")
-            entries: dict[str, _Entry] = {}
+            entries: dict[str, Entry] = {}
             with store_errors("save a checkpoint in", self.folder):
                 folder = self._folder_of(chat_id, turn_id)
                 for real, old, new, mode in files:
-                    entry = entries[real] = _first_entry(
-                        folder, real, old if versions[real] == version_of(old) else new
-                    )
+                    entry = entries[real] = first_entry(folder, real, old if versions[real] == version_of(old) else new)
                     entry["expected"] = [version_of(new)]
                     entry["restores_mode"] = mode is not None or new is None
-                manifest = _Manifest(chat_id=chat_id, workspace=os.path.realpath(workspace), files=entries)
-                _save(folder, manifest)
+                manifest = Manifest(chat_id=chat_id, workspace=os.path.realpath(workspace), files=entries)
+                save(folder, manifest)
             try:
                 for each in files:
                     _put(each)
             except StoreError as error:
-                _undo(folder, manifest, force=True)
+                restore(folder, manifest, force=True)
                 raise StoreError(f"Nothing was applied. {error}") from None
 
     def take_back(self, chat_id: str, turn_id: str) -> None:
@@ -123,7 +96,7 @@ class Checkpoints:
         with self.lock():
             for folder, manifest in self._changes(chat_id):
                 if folder.name.endswith(f"-{turn_id}"):
-                    _undo(folder, manifest, force=False)
+                    restore(folder, manifest, force=False)
 
     def latest_chat(self, workspace: Path) -> str | None:
         """A preset's checkpoints are those of every folder that it ran in, so `workspace` picks among them."""
@@ -134,14 +107,14 @@ class Checkpoints:
         """What was done to each file of the chat's latest checkpoint. An undo that was cut short can be run again."""
         with self.lock():
             for folder, manifest in self._changes(chat_id):
-                return _undo(folder, manifest, force)
+                return restore(folder, manifest, force)
         return {}
 
     def forget(self, chat_id: str) -> None:
         if self._turns(chat_id):
             with self.lock():
                 for folder in self._turns(chat_id):
-                    _discard(folder)
+                    discard(folder)
 
     def _folder_of(self, chat_id: str, turn_id: str) -> Path:
         suffix = f"-{_tag(chat_id)}-{turn_id}"
@@ -155,45 +128,15 @@ class Checkpoints:
         """Newest first."""
         return sorted(self.folder.glob(f"*-{'*' if chat_id is None else _tag(chat_id)}-*/"), reverse=True)
 
-    def _changes(self, chat_id: str | None = None) -> Iterator[tuple[Path, _Manifest]]:
-        return ((folder, each) for folder in self._turns(chat_id) if (each := _load(folder)) and each["files"])
+    def _changes(self, chat_id: str | None = None) -> Iterator[tuple[Path, Manifest]]:
+        return ((folder, each) for folder in self._turns(chat_id) if (each := load(folder)) and each["files"])
 
     def _prune(self) -> None:
         room, oldest = _KEPT_BYTES, time.time() - _KEPT_SECONDS
         for count, folder in enumerate(self._turns(), 1):
             room -= sum(file.stat().st_size for file in folder.iterdir())
             if room < 0 or count >= _KEPT_TURNS or folder.stat().st_mtime < oldest:
-                _discard(folder)
-
-
-def _undo(folder: Path, manifest: _Manifest, force: bool) -> dict[str, str]:
-    files = manifest["files"]
-    current = {real: version_at(real) for real in files}
-    pending = {
-        real: entry
-        for real, entry in files.items()
-        if current[real] != entry["original"] or _has_other_mode(real, entry)
-    }
-    changed = [
-        real
-        for real, entry in pending.items()
-        if entry["disturbed"] or current[real] not in (entry["original"], *entry["expected"])
-    ]
-    if changed and not force:
-        raise StoreError(
-            f"Nothing was undone, because something else has since changed {', '.join(changed)}. "
-            "To lose those changes too, add --force."
-        )
-    originals = {real: _original(folder, real, entry) for real, entry in pending.items()}
-    done = {real: _restore(real, originals[real], entry) for real, entry in pending.items()}
-    _remove_empty([each for entry in files.values() for each in entry["new_folders"]])
-    _discard(folder)
-    return {real: done.get(real, "unchanged") for real in files}
-
-
-def _has_other_mode(real: str, entry: _Entry) -> bool:
-    is_watched = entry.get("restores_mode", False) and os.path.isfile(real)
-    return is_watched and stat.S_IMODE(os.stat(real).st_mode) != entry["mode"]
+                discard(folder)
 
 
 def _put(file: Replacement) -> None:
@@ -208,81 +151,3 @@ def _put(file: Replacement) -> None:
 
 def _tag(chat_id: str) -> str:
     return version_of(chat_id.encode(errors="backslashreplace"))
-
-
-def _load(folder: Path) -> _Manifest | None:
-    with store_errors("read", folder):
-        try:
-            manifest: _Manifest = json.loads((folder / _MANIFEST).read_bytes())
-            check_format(dict(manifest), folder, _VERSION)
-            home = os.path.realpath(folder)
-            return _with_paths(manifest, lambda path: os.path.normpath(os.path.join(home, path)))
-        except FileNotFoundError:  # the process ended before the turn's first write
-            return None
-        except (ValueError, TypeError, KeyError, AttributeError):
-            raise _damaged(folder) from None
-
-
-def _with_paths(manifest: _Manifest, convert: Callable[[str], str]) -> _Manifest:
-    files: dict[str, _Entry] = {
-        convert(path): {**entry, "new_folders": [*map(convert, entry["new_folders"])]}
-        for path, entry in manifest["files"].items()
-    }
-    return {**manifest, "workspace": convert(manifest["workspace"]), "files": files}
-
-
-def _save(folder: Path, manifest: _Manifest) -> None:
-    home, workspace = os.path.realpath(folder), manifest["workspace"]
-    if is_within(home, workspace):
-        manifest = _with_paths(manifest, lambda p: os.path.relpath(p, home) if is_within(p, workspace) else p)
-    write_atomically(folder / _MANIFEST, json.dumps({"v": _VERSION, **manifest}).encode(), mode=0o600)
-
-
-def _discard(folder: Path) -> None:
-    with store_errors("remove", folder):
-        (folder / _MANIFEST).unlink(missing_ok=True)  # first, so that half a checkpoint is none
-        shutil.rmtree(folder)
-
-
-def _damaged(folder: Path) -> StoreError:
-    return StoreError(f"The checkpoint {folder} is damaged. Remove that folder to go on without it.")
-
-
-def _first_entry(folder: Path, real: str, old: bytes | None) -> _Entry:
-    if old is not None:
-        write_atomically(folder / version_of(old), old, mode=0o600)
-    return _Entry(
-        original=version_of(old),
-        mode=0 if old is None else stat.S_IMODE(os.stat(real).st_mode),
-        new_folders=[str(each) for each in Path(real).parents if not each.exists()],
-        expected=[],
-        disturbed=False,
-    )
-
-
-def _original(folder: Path, real: str, entry: _Entry) -> bytes | None:
-    if os.path.realpath(real) != real or (os.path.exists(real) and not os.path.isfile(real)):
-        raise StoreError(f"Nothing was undone, because {real} is no longer a plain file. Move it away, and try again.")
-    if entry["original"] == ABSENT:
-        return None
-    with contextlib.suppress(OSError):
-        if version_of(content := (folder / entry["original"]).read_bytes()) == entry["original"]:
-            return content
-    raise _damaged(folder)
-
-
-def _restore(real: str, content: bytes | None, entry: _Entry) -> str:
-    with store_errors("restore", real):
-        if content is None:
-            os.unlink(real)
-            return "removed"
-        write_atomically(real, content, mode=entry["mode"])
-        if entry.get("restores_mode"):
-            os.chmod(real, entry["mode"])
-        return "restored"
-
-
-def _remove_empty(folders: list[str]) -> None:
-    for folder in sorted(folders, reverse=True):
-        with contextlib.suppress(OSError):
-            os.rmdir(folder)

@@ -1,13 +1,27 @@
 """What other capabilities may use of the file tools, so that they see the workspace as those tools do."""
 
+from typing import TYPE_CHECKING
+
 from bos.core import ToolContext
 from bos.exts.tools.access import policy_for
-from bos.exts.tools.checkpoints import Checkpoints, ConflictError, Replacement
 from bos.exts.tools.globs import matcher
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
 from bos.exts.tools.protection import is_protected
 from bos.exts.tools.seen import seen_version
 from bos.exts.tools.walking import DEFAULT_IGNORE
+
+if TYPE_CHECKING:
+    from bos.exts.tools.checkpoints import Checkpoints, ConflictError, Replacement
+else:
+
+    def __getattr__(name: str) -> object:
+        """Every turn imports this module, and few need the checkpoints."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from bos.exts.tools import checkpoints
+
+        return getattr(checkpoints, name)
+
 
 __all__ = [
     "AUTHORED_FOLDERS",
