@@ -27,6 +27,14 @@ def test_add_test_list_and_remove(rough):
     assert file.read_text().strip() == CONFIG.strip()
 
 
+def test_a_server_that_no_file_has_cannot_be_removed(monkeypatch):
+    write("bos.toml", CONFIG)
+    monkeypatch.setenv("BOS__MCP__S__COMMAND", "cat")
+    removed = mcp("remove", "s")
+    assert removed.returncode
+    assert "is in no file" in removed.stderr
+
+
 def test_the_serving_sides_snippet_is_mounted():
     assert "zed" in boscli("mcp", "snippet", "--help").stdout
 

@@ -41,6 +41,7 @@ class Handler(BaseHTTPRequestHandler):
             endpoints = {f"{kind}_endpoint": f"{url}/as/{kind}" for kind in ("authorization", "token", "registration")}
             self.reply(200, {"issuer": url, "response_types_supported": ["code"], **endpoints})
         elif self.path.startswith("/as/authorization"):
+            self.server.scopes = query.get("scope", "").split()
             self.reply(302, Location=f"{query['redirect_uri']}?{urlencode({'code': 'c', 'state': query['state']})}")
         else:
             self.reply(405)
@@ -57,6 +58,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(200, {"access_token": server.token, "token_type": "Bearer", "refresh_token": "refresh-1"})
         elif self.headers["Authorization"] != f"Bearer {server.token}":
             self.reply(401)
+        elif "tools/call" in body and server.needed_scope not in (None, *server.scopes):
+            challenge = f'Bearer error="insufficient_scope", scope="{server.needed_scope}"'
+            self.reply(403, **{"WWW-Authenticate": challenge})
         elif self.headers.get("Mcp-Session-Id", server.session) != server.session:
             self.reply(404)
         elif "id" in (request := json.loads(body)):
@@ -69,7 +73,7 @@ class Handler(BaseHTTPRequestHandler):
 def remote():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.token, server.session = f"http://127.0.0.1:{server.server_port}", "t0ken-123", "one"
-        server.grants, server.revoked = [], False
+        server.grants, server.revoked, server.scopes, server.needed_scope = [], False, [], None
         server.table = {"type": "http", "url": f"{server.url}/mcp"}
         server.authorised = {**server.table, "headers": {"Authorization": f"Bearer {server.token}"}}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -118,12 +122,7 @@ def test_a_private_authority(app_with, remote, warnings_of, tmp_path):
     assert app_with(table, options).call_tool("mcp__s__a_b") == "ran a_b"
 
 
-@pytest.mark.parametrize("client", [{}, {"auth_client_id": "ours", "auth_client_secret": "$SECRET"}])
-def test_oauth(app_with, remote, client):
-    app = app_with({**remote.table, "auth": "oauth", **client}, env={"SECRET": "hush-hush-1"})
-    [definition] = definitions(app.services)
-    with pytest.raises(BosError, match="boscli mcp login s"):
-        definition.check()
+def log_in_by_browser(app, definition):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 
@@ -131,6 +130,27 @@ def test_oauth(app_with, remote, client):
         asyncio.get_running_loop().run_in_executor(None, lambda: urlopen(url).close())
 
     app.run(log_in(definition, port, browse))
+
+
+def test_the_next_login_asks_for_the_scope_that_a_call_lacked(app_with, remote):
+    app = app_with({**remote.table, "auth": "oauth"})
+    [definition] = definitions(app.services)
+    log_in_by_browser(app, definition)
+    remote.needed_scope = "write"
+    with pytest.raises(ToolError, match="boscli mcp login s"):
+        app.call_tool("mcp__s__a_b")
+    log_in_by_browser(app, definition)
+    assert remote.scopes == ["write"]
+    assert app.call_tool("mcp__s__a_b") == "ran a_b"
+
+
+@pytest.mark.parametrize("client", [{}, {"auth_client_id": "ours", "auth_client_secret": "$SECRET"}])
+def test_oauth(app_with, remote, client):
+    app = app_with({**remote.table, "auth": "oauth", **client}, env={"SECRET": "hush-hush-1"})
+    [definition] = definitions(app.services)
+    with pytest.raises(BosError, match="boscli mcp login s"):
+        definition.check()
+    log_in_by_browser(app, definition)
     assert definition.login_file.stat().st_mode & 0o777 == 0o600
     assert "hush" not in definition.login_file.read_text()
     assert remote.grants[0]["client_id"] == client.get("auth_client_id", "dynamic")

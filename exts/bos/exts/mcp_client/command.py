@@ -11,7 +11,6 @@ import click
 from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
 
 if TYPE_CHECKING:
-    from bos.exts.mcp_client.definition import Definition
     from bos.sdk import BosApp
 
 
@@ -34,19 +33,6 @@ def mcp() -> None:
     pass
 
 
-def _chosen(app: BosApp, names: Sequence[str]) -> list[Definition]:
-    """All of them, if none is named."""
-    from bos.core import ConfigError, did_you_mean
-    from bos.exts.mcp_client.definition import definitions
-
-    known = {each.name: each for each in definitions(app.services)}
-    for name in names:
-        if name not in known:
-            hint = did_you_mean(name, known) or " Add it with `boscli mcp add`."
-            raise ConfigError(f"There is no MCP server {name!r}.{hint}")
-    return [known[name] for name in dict.fromkeys(names or known)]
-
-
 def _show_none() -> None:
     click.echo("No MCP servers are configured. Add one with `boscli mcp add`.", err=True)
 
@@ -56,29 +42,9 @@ def _show_none() -> None:
 @json_option
 def list_servers(as_json: bool) -> None:
     """List the servers, and how many tools each had when it last ran. It starts none."""
-    import shlex
+    from bos.exts.mcp_client.managing import describe_servers
 
-    from bos.core import BosError
-    from bos.exts.mcp_client.server import Server
-
-    def describe(each: Definition) -> dict[str, Any]:
-        try:
-            catalog = Server(each).cached()
-        except BosError:  # an unset variable, which `test` reports
-            catalog = None
-        table = each.written
-        target = table.get("url") or shlex.join([table["command"], *table.get("args", ())])
-        return {
-            "id": each.name,
-            "type": table.get("type", "stdio"),
-            "tools": len(catalog["tools"]) if catalog else None,
-            "target": each.services.secrets.redact(target),
-        }
-
-    async def work(app: BosApp) -> list[dict[str, Any]]:
-        return [describe(each) for each in _chosen(app, ())]
-
-    rows = run_in_app(work)
+    rows = run_in_app(lambda app: describe_servers(app.services))
     if as_json:
         print_json(rows)
     elif rows:
@@ -114,27 +80,13 @@ def add(
     as_json: bool,
 ) -> None:
     """Add a server to the config. Put -- before a COMMAND that has options."""
-    from bos.config import layer_to_edit, save_value
-    from bos.core import ConfigError
-    from bos.exts.mcp_client.config import SECTION, check_id, check_table
+    from bos.exts.mcp_client.managing import add_server
 
     if bool(command) == bool(url):
         raise click.UsageError("Give either a COMMAND or --url.")
     where = {"type": "http", "url": url} if url else {"command": command[0], "args": list(command[1:])}
     table = {key: value for key, value in {**where, "env": env, "headers": header, "auth": auth}.items() if value}
-    try:
-        check_id(id)
-        check_table(table)
-    except ValueError as error:
-        raise ConfigError(f"{SECTION}.{id}: {error}") from None
-
-    async def work(app: BosApp) -> object:
-        if id in app.services.sections.get(SECTION, {}):
-            raise ConfigError(f"There is already an MCP server {id!r}. Remove it first, or choose another id.")
-        save_value(file := layer_to_edit(app.workspace, [SECTION, id]).source, [SECTION, id], table)
-        return file
-
-    file = run_in_app(work)
+    file = run_in_app(lambda app: add_server(app, id, table))
     if as_json:
         print_json({"id": id, "file": file})
     else:
@@ -147,23 +99,9 @@ def add(
 @json_option
 def remove(id: str, as_json: bool) -> None:
     """Remove a server from the config, and forget its login."""
-    from contextlib import suppress
+    from bos.exts.mcp_client.managing import remove_server
 
-    from bos.config import save_value
-    from bos.core import BosError
-    from bos.exts.mcp_client.config import SECTION
-
-    async def work(app: BosApp) -> list[str]:
-        [definition] = _chosen(app, [id])
-        files = [each.source for each in app.workspace.layers if each.file and id in each.table.get(SECTION, {})]
-        for file in files:
-            save_value(file, [SECTION, id], None)
-        if definition.written.get("auth") == "oauth":
-            with suppress(BosError):  # without its variables, there is no telling which login it had
-                definition.login_file.unlink(missing_ok=True)
-        return files
-
-    files = run_in_app(work)
+    files = run_in_app(lambda app: remove_server(app, id))
     print_json({"id": id, "files": files}) if as_json else print_text(f"Removed {id} from {' and '.join(files)}.")
 
 
@@ -173,23 +111,9 @@ def remove(id: str, as_json: bool) -> None:
 @json_option
 def test(ids: Sequence[str], as_json: bool) -> None:
     """Connect to the servers, or to all, and refresh their lists of tools. Exits with 1 if any fails."""
-    import asyncio
-    from contextlib import aclosing
+    from bos.exts.mcp_client.managing import try_servers
 
-    from bos.core import BosError
-    from bos.exts.mcp_client.server import Server
-
-    async def attempt(definition: Definition) -> dict[str, Any]:
-        async with aclosing(Server(definition)) as server:
-            try:
-                return {"id": definition.name, "error": None, **(await server.connect()).catalog}
-            except BosError as error:
-                return {"id": definition.name, "error": str(error)}
-
-    async def work(app: BosApp) -> list[dict[str, Any]]:
-        return await asyncio.gather(*map(attempt, _chosen(app, ids)))
-
-    reports = run_in_app(work)
+    reports = run_in_app(lambda app: try_servers(app.services, ids))
     if as_json:
         print_json(reports)
     elif reports:
@@ -222,13 +146,15 @@ def login(id: str, port: int | None, no_browser: bool) -> None:
     import threading
     import webbrowser
 
+    from bos.exts.mcp_client.managing import chosen
+
     def open_url(url: str) -> None:
         click.echo(f"To log in, open: {url}", err=True)
         if not no_browser:  # in a thread, since some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     async def work(app: BosApp) -> None:
-        [definition] = _chosen(app, [id])
+        [definition] = chosen(app.services, [id])
         if not definition.uses_oauth:
             raise definition.error(f'a login needs auth = "oauth", and {definition.bearer_variable} unset.')
         definition.check(logging_in=True)

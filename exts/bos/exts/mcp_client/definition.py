@@ -81,6 +81,11 @@ class Definition:
         """By address, so that another workspace cannot send a token elsewhere by using the same id."""
         return logins_folder() / f"{fingerprint(self.table['url'], self.table.get('auth_client_id'))}.json"
 
+    @property
+    def scopes_file(self) -> Path:
+        """The scopes that calls were refused for, which the next login asks for too."""
+        return self.login_file.with_suffix(".scopes")
+
     def program(self) -> str:
         command = os.path.expanduser(self.table["command"])
         key = f"{SECTION}.{self.name}.command"

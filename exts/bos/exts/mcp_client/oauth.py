@@ -3,7 +3,6 @@
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from mcp.client.auth import OAuthClientProvider
@@ -92,12 +91,8 @@ def provider(
 
 def with_needed(definition: Definition, scopes: list[str]) -> list[str]:
     """`scopes`, and those that earlier calls were refused for."""
-    file = _scopes_file(definition)
+    file = definition.scopes_file
     return list(dict.fromkeys([*scopes, *(read_text(file).split() if file.exists() else ())]))
-
-
-def _scopes_file(definition: Definition) -> Path:
-    return definition.login_file.with_suffix(".scopes")
 
 
 def stored_login(definition: Definition) -> OAuthClientProvider:
@@ -106,7 +101,7 @@ def stored_login(definition: Definition) -> OAuthClientProvider:
     async def refuse(scopes: list[str]) -> list[str]:
         """Choosing scopes is the first step of a new login. A tool may need more of them than connecting does."""
         if definition.login_file.exists():
-            write_atomically(_scopes_file(definition), " ".join(with_needed(definition, scopes)).encode(), mode=0o600)
+            write_atomically(definition.scopes_file, " ".join(with_needed(definition, scopes)).encode(), mode=0o600)
         raise definition.login_needed()
 
     return provider(definition, LoginFile(definition), refuse)

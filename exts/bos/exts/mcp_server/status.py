@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from bos.cli import config_option, json_option, print_json, print_text, run_in_app
-from bos.core import Services
+from bos.core import Services, leaves
 from bos.exts.mcp_server.contract import allowed_roots
 from bos.exts.mcp_server.options import options_of
 
@@ -18,14 +18,11 @@ async def settings_of(services: Services) -> dict[str, Any]:
     return {**options, "allowed_roots": allowed_roots(services), "guard": guard}
 
 
-def as_text(settings: dict[str, Any], prefix: str = "") -> str:
-    lines = []
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            lines.append(as_text(value, f"{key}."))
-        else:
-            lines.append(f"{prefix}{key}: {', '.join(value) if isinstance(value, list) else value}")
-    return "\n".join(filter(None, lines))
+def as_text(settings: dict[str, Any]) -> str:
+    return "\n".join(
+        f"{'.'.join(names)}: {', '.join(value) if isinstance(value, list) else value}"
+        for names, value in leaves(settings)
+    )
 
 
 @click.command(help=__doc__)
