@@ -15,7 +15,7 @@ from bos.exts.tui.client import Address, Client
 from bos.gateway import hub
 from bos.sdk import BosApp, Workspace
 from support.apps import extension
-from support.commands import write
+from support.commands import boscli, write
 from support.contests import enter, writes
 from support.gateways import MODEL, gateway
 from support.model_server import Reply, chunk, says
@@ -184,6 +184,12 @@ async def test_settings_are_saved_and_say_when_they_apply(server):
     saved = tomllib.loads(text := Path(".bos/config.toml").read_text())
     assert text.startswith("# Mine.")
     assert (saved["options"], saved["agent"]["defaults"]) == ({"tui": {"theme": "nord"}}, {"model": "openai/other"})
+
+
+def test_doctor_names_an_unknown_theme():
+    doctor = boscli("doctor", "-c", write(".bos/config.toml", 'options.tui.theme = "nrod"'))
+    assert doctor.returncode
+    assert "options.tui.theme: There is no theme 'nrod'" in " ".join((doctor.stdout + doctor.stderr).split())
 
 
 async def test_a_preset_is_never_written(server, monkeypatch):

@@ -14,11 +14,12 @@ from textual.content import Content
 from textual.widgets import Static, Tooltip
 
 from bos.core import BosError, did_you_mean
+from bos.exts.tui.approvals import Approvals
 from bos.exts.tui.blocks import Line, one_line, plain
 from bos.exts.tui.client import Client, Frame, chat_path
 from bos.exts.tui.contract import pep_tui_command
-from bos.exts.tui.dialogs import Approval, Picker, Question
-from bos.exts.tui.options import DEFAULTS, SECTION, Mode, Options
+from bos.exts.tui.dialogs import Picker, Question
+from bos.exts.tui.options import DEFAULTS, SECTION, Mode, Options, unknown_theme
 from bos.exts.tui.progress import plan_and_tasks, spending
 from bos.exts.tui.prompt import Prompt
 from bos.exts.tui.transcript import Transcript
@@ -61,8 +62,7 @@ class ChatApp(App[None]):
         self._totals: Frame = {"usage": {}, "cost": None}
         self._turn_tokens = 0
         self._model = self._problem = ""
-        self._approvals: dict[str, Frame] = {}
-        self._dialog: Approval | None = None
+        self._approvals = Approvals(self)
         self._sending, self._paging = asyncio.Lock(), asyncio.Lock()
 
     def compose(self) -> ComposeResult:
@@ -82,7 +82,7 @@ class ChatApp(App[None]):
         if (theme := self.options["theme"]) in self.available_themes:
             self.theme = theme
         else:
-            self._warn(f"There is no theme {theme!r}.{did_you_mean(theme, self.available_themes)}")
+            self._warn(unknown_theme(theme, self.available_themes))
         self.transcript.set_class(not self.options["show_reasoning"], "no-reasoning")
         self._show_status()
 
@@ -126,7 +126,7 @@ class ChatApp(App[None]):
         self.chat_id = chat_id
         self.online.clear()
         self.workers.cancel_group(self, "totals")
-        self._start(self._follow, "chat")
+        self.start(self._follow, "chat")
 
     async def reload(self) -> None:
         self.open_chat(self.chat_id)
@@ -139,7 +139,7 @@ class ChatApp(App[None]):
         else:
             self.say("This chat has no plan or tasks.")
 
-    def _start(self, work: Callable[[], Awaitable[object]], group: str = "") -> None:
+    def start(self, work: Callable[[], Awaitable[object]], group: str = "") -> None:
         """Run it beside the UI, and show its failure. Work in a group replaces what ran in it."""
 
         async def reported() -> None:
@@ -159,6 +159,7 @@ class ChatApp(App[None]):
                 await self.transcript.show(frame)
                 if frame["type"] not in _STREAMED:
                     await self._handle(frame)
+                    self._approvals.follow(frame)
                     self._show_status()
 
     async def _handle(self, frame: Frame) -> None:
@@ -168,7 +169,6 @@ class ChatApp(App[None]):
             case "online":
                 self._problem = ""
                 self.online.set()
-                self._next_approval()
             case "offline":
                 self._problem = frame["text"]
                 self.online.clear()
@@ -177,16 +177,10 @@ class ChatApp(App[None]):
             case "reply":
                 self._turn_tokens += frame.get("usage", {}).get("total_tokens", 0)
             case "tool_end" if frame["call"]["name"] in ("Tasks", "Plan"):
-                self._start(self._fetch_totals, "totals")
+                self.start(self._fetch_totals, "totals")
             case "turn_end" | "error":
                 self._totals["usage"], self._turn_tokens = {"total_tokens": self._tokens}, 0
-                self._start(self._fetch_totals, "totals")
-            case "approval":
-                self._approvals[frame["id"]] = frame
-                self._next_approval()
-            case "approval_closed":
-                self._approvals.pop(frame["id"], None)
-                self._next_approval()
+                self.start(self._fetch_totals, "totals")
 
     async def _show_chat(self, chat: Frame) -> None:
         team = chat["team"]
@@ -199,8 +193,7 @@ class ChatApp(App[None]):
         self.prompt.words = {**self.slash_commands, **mentions}
         for message in (each for turn in chat["turns"] for each in turn["messages"] if each["role"] == "user"):
             self.prompt.remember(plain(message["text"]).plain)
-        self._approvals, self._turn_tokens = {}, 0
-        self._next_approval()
+        self._turn_tokens = 0
         self._show_totals(chat)
         await self.transcript.load(chat["turns"])
 
@@ -232,29 +225,8 @@ class ChatApp(App[None]):
         self._waiting.update(Content("\n").join(plain(f"{each['mode']}: {one_line(each['text'])}") for each in waiting))
         self._waiting.display = bool(waiting)
 
-    def _next_approval(self) -> None:
-        if self._dialog:
-            if self._dialog.frame["id"] not in self._approvals:
-                self._dialog.close()
-        elif self._approvals and self.online.is_set():  # before that, frames are replayed and may be out of date
-            self._dialog = Approval(frame := next(iter(self._approvals.values())))
-            self.push_screen(self._dialog, partial(self._decided, frame))
-
-    def _decided(self, frame: Frame, decision: str | None) -> None:
-        async def answer() -> None:
-            try:
-                if decision:
-                    await self.request("POST", f"/api/approvals/{frame['id']}", {"decision": decision})
-                    self._approvals.pop(frame["id"], None)
-            finally:  # an answer that did not arrive is asked for again
-                self._dialog = None
-                if self.is_running:
-                    self._next_approval()
-
-        self._start(answer)
-
     def on_prompt_submitted(self, event: Prompt.Submitted) -> None:
-        self._start(partial(self._submit, event.text))
+        self.start(partial(self._submit, event.text))
 
     async def _submit(self, text: str) -> None:
         if not (command := _COMMAND.fullmatch(text)):
@@ -273,7 +245,7 @@ class ChatApp(App[None]):
         return action != "page" or len(self.screen_stack) == 1  # a dialog scrolls itself
 
     def action_interrupt(self) -> None:
-        self._start(partial(self.request, "POST", f"{chat_path(self.chat_id)}/cancel"))
+        self.start(partial(self.request, "POST", f"{chat_path(self.chat_id)}/cancel"))
 
     def action_toggle_folds(self) -> None:
         self.transcript.toggle_folds()
@@ -286,7 +258,7 @@ class ChatApp(App[None]):
 
     def on_transcript_reached_top(self) -> None:
         if not self._paging.locked():
-            self._start(self._load_older)
+            self.start(self._load_older)
 
     async def _load_older(self) -> None:
         async with self._paging:

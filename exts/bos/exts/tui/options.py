@@ -1,11 +1,11 @@
 """`[options.tui]`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
 from typing_extensions import TypedDict
 
-from bos.core import About, hookimpl
+from bos.core import About, Finding, Services, did_you_mean, hookimpl
 
 SECTION = "options.tui"
 Mode: TypeAlias = Literal["steer", "queue", "interrupt"]
@@ -24,3 +24,17 @@ class Options(TypedDict, total=False):
 @hookimpl
 def bos_config_sections() -> Mapping[str, Any]:
     return {SECTION: Options}
+
+
+@hookimpl
+def bos_doctor_checks(services: Services) -> Iterator[Finding]:
+    if theme := services.sections.get(SECTION, {}).get("theme"):
+        from textual.theme import BUILTIN_THEMES
+
+        if theme not in BUILTIN_THEMES:
+            problem = services.registry.sources.problem(f"{SECTION}.theme", unknown_theme(theme, BUILTIN_THEMES))
+            yield Finding(str(problem))
+
+
+def unknown_theme(theme: str, known: Iterable[str]) -> str:
+    return f"There is no theme {theme!r}.{did_you_mean(theme, known)}"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast, get_args
 
 from bos.config import layer_to_edit, save_value, with_value
+from bos.core import value_at
 from bos.exts.tui.options import SECTION, Mode, Options
 
 if TYPE_CHECKING:
@@ -75,9 +76,8 @@ async def _new_value(app: "ChatApp", setting: Setting) -> Any:
 
 
 def _shown(app: "ChatApp", setting: Setting) -> str:
-    value: Any = {"options": {"tui": app.options}} if setting.is_own else app.bos.workspace.config
-    for name in setting.key.split("."):
-        value = value.get(name, {})
+    config = {"options": {"tui": app.options}} if setting.is_own else app.bos.workspace.config
+    value = value_at(config, setting.key.split("."))
     if setting.kind is bool:
         return "yes" if value else "no"
-    return ", ".join(value) if setting.kind is list else str(value or "")
+    return ", ".join(value or ()) if setting.kind is list else str(value or "")
