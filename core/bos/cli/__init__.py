@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bos.cli.gateway.address import GatewayAddress, connect_to_gateway
 from bos.cli.options import config_option, json_option, limit_option
-from bos.cli.output import print_json, print_table, print_text, print_warnings
+from bos.cli.output import print_json, print_table, print_text, print_warnings, shortened
 from bos.cli.root import main
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ __all__ = [
     "print_warnings",
     "reserved_stdout",
     "run_in_app",
+    "shortened",
     "terminal_approver",
 ]
 

@@ -50,6 +50,7 @@ def print_warnings(findings: Iterable[Finding]) -> None:
 
 
 def shortened(text: str, width: int) -> str:
+    """On one line of at most `width` characters, for a table's cell."""
     line = " ".join(text[: 2 * width].split())
     return line if len(line) <= width else f"{line[: width - 1]}…"
 

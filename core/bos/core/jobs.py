@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
-from bos.core.errors import ConfigError
+from bos.core.errors import ConfigError, ExtensionError
 from bos.core.services import Services
 
 JobState: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+_LAST_TIME = 253402300799  # the end of the year 9999
 
 
 class Job(NamedTuple):
@@ -72,6 +74,14 @@ class JobQueue(Protocol):
 
     async def forget_chat(self, chat_id: str) -> None:
         """Remove the chat's jobs: now if they have ended, and else when they end."""
+
+
+def check_job_timing(run_at: float, lock: str | None) -> None:
+    """For a `JobQueue`'s `enqueue`: raise `ExtensionError` unless a job may have these."""
+    if run_at and lock is not None:
+        raise ExtensionError("A job has `run_at` or `lock`, and not both. Leave one out.")
+    if not 0 <= run_at <= _LAST_TIME:
+        raise ExtensionError(f"A job's `run_at` is in seconds since the epoch, which {run_at} cannot be.")
 
 
 async def job_queue(services: Services) -> JobQueue:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from bos.config import Workspace
-from bos.core import SUBCHAT, ApprovalRequest, Decision, clean_text, job_queue
+from bos.core import ApprovalRequest, ConfigError, Decision, clean_text, job_queue
 from bos.core.cluster import cluster_of
 from bos.gateway.actors import Actors
 from bos.gateway.approvals import Approvals
@@ -16,9 +16,8 @@ from bos.gateway.hub import Hub
 from bos.gateway.local import LocalQueue
 from bos.gateway.messages import Message, Mode, Refusal, Ticket
 from bos.gateway.turns import Turns
-from bos.sdk import BosApp
+from bos.sdk import BosApp, check_chat_id
 
-MAX_CHAT_ID = 512
 DRAIN_SECONDS = 30
 
 
@@ -104,8 +103,10 @@ class Runtime:
         """
         if not self.accepting:
             raise Refusal(503, "The gateway is stopping. Try again in a moment.")
-        if not 0 < len(chat_id) <= MAX_CHAT_ID or SUBCHAT in chat_id:
-            raise Refusal(400, f"A chat's id has 1 to {MAX_CHAT_ID} characters, and no {SUBCHAT!r}.")
+        try:
+            check_chat_id(chat_id)
+        except ConfigError as error:
+            raise Refusal(400, str(error)) from None
         text, actor = clean_text(text), actor or self.actors.main
         addressee, text = self.actors.addressed(text, actor) if mentions else (self.actors.named(actor), text)
         addressee.require_running()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from bos.config import Workspace
 from bos.core import Agent, AgentResult, TurnEvent
 from bos.sdk.app import BosApp
-from bos.sdk.chat_lookup import find_chats, new_chat_id, require_chat
+from bos.sdk.chat_lookup import check_chat_id, find_chats, new_chat_id, require_chat
 
 if TYPE_CHECKING:
     from bos.sdk.between_turns import adding_turn, change_state, charge_chat
@@ -36,6 +36,7 @@ __all__ = [
     "change_setting",
     "change_state",
     "charge_chat",
+    "check_chat_id",
     "find_chats",
     "list_chats",
     "new_chat_id",

@@ -13,12 +13,19 @@ from bos.core import (
     did_you_mean,
 )
 
+_MAX_CHAT_ID = 512
 _SUGGESTED_FROM = 1000
 
 
 def new_chat_id() -> str:
     """An unused id that sorts by time."""
     return f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(4).hex()}"
+
+
+def check_chat_id(chat_id: str) -> None:
+    """Raise `ConfigError` unless a client may give a chat this id."""
+    if not 0 < len(chat_id) <= _MAX_CHAT_ID or SUBCHAT in chat_id:
+        raise ConfigError(f"A chat's id has 1 to {_MAX_CHAT_ID} characters, and no {SUBCHAT!r}. Choose another.")
 
 
 async def read_chat(services: Services, chat_id: str) -> Sequence[ChatRecord]:

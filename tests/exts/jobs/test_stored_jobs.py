@@ -42,6 +42,9 @@ async def test_the_file_is_made_by_the_first_job_and_is_private_and_versioned(ap
         await queue.enqueue("work", {1, 2})
     with pytest.raises(ExtensionError, match="not both"):
         await queue.enqueue("work", run_at=1, lock="a")
+    for impossible in float("nan"), time.time() * 1000:
+        with pytest.raises(ExtensionError, match="in seconds since the epoch"):
+            await queue.enqueue("work", run_at=impossible)
     await queue.enqueue("work")
     assert (app.bos_dir / "jobs/queue/jobs.db").stat().st_mode & 0o077 == 0
     edit(app, "PRAGMA user_version = 2")

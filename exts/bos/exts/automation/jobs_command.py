@@ -15,6 +15,7 @@ from bos.cli import (
     print_text,
     print_warnings,
     run_in_app,
+    shortened,
 )
 from bos.core import Finding, JobState, Services, did_you_mean, job_queue
 from bos.exts.automation.gateway_note import note_if_no_gateway
@@ -117,7 +118,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
     prompt = row["payload"]["prompt"] if row["kind"] == RUN else ""
     if row["kind"] == ACTION_JOB:
         prompt = f"({row['payload']['rule']}, on {row['payload']['event']['event']})"
-    return [row["id"], row["state"], row["kind"], _local(row["created_at"]), prompt[:50] + "…" * (len(prompt) > 50)]
+    return [row["id"], row["state"], row["kind"], _local(row["created_at"]), shortened(prompt, 50)]
 
 
 def _local(time: str) -> str:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from bos.core import (
-    SUBCHAT,
     BosError,
     ConfigError,
     Envelope,
@@ -20,7 +19,7 @@ from bos.core import (
     did_you_mean,
     job_queue,
 )
-from bos.sdk import BosApp, new_chat_id
+from bos.sdk import BosApp, check_chat_id, new_chat_id
 
 if TYPE_CHECKING:
     from bos.gateway import Frame, Runtime, Ticket
@@ -33,7 +32,6 @@ JOB_KEY = "job_id"
 CONCURRENT_RUNS = 4
 BUSY_SECONDS = 2.0
 MAX_PROMPT = 1_000_000
-_MAX_CHAT_ID = 512
 
 
 async def enqueue_run(
@@ -80,8 +78,8 @@ def check_run(
         raise ConfigError("The prompt is empty. Say what the agent should do.")
     if len(prompt) > MAX_PROMPT:
         raise ConfigError(f"The prompt is over {MAX_PROMPT:,} characters. Put the text in a file, and name that.")
-    if chat_id is not None and (not 0 < len(chat_id) <= _MAX_CHAT_ID or SUBCHAT in chat_id):
-        raise ConfigError(f"A chat's id has 1 to {_MAX_CHAT_ID} characters, and no {SUBCHAT!r}. Choose another.")
+    if chat_id is not None:
+        check_chat_id(chat_id)
     if actor is not None and actor not in (actors := actor_names(services)):
         raise ConfigError(f"There is no actor {actor!r}.{did_you_mean(actor, actors)}")
     channels = [each["channel_id"] for each in _runtime_table(services).get("channels", ())]
@@ -93,11 +91,11 @@ def check_run(
 
 
 def actor_names(services: Services) -> list[str]:
-    return list(_runtime_table(services).get("actors") or [cast(BosApp, services.agents).main_actor])
+    return list(_runtime_table(services).get("actors") or [BosApp.of(services).main_actor])
 
 
 def _runtime_table(services: Services) -> Mapping[str, Any]:
-    table: Mapping[str, Any] = cast(BosApp, services.agents).config.get("runtime", {})
+    table: Mapping[str, Any] = BosApp.of(services).config.get("runtime", {})
     return table
 
 

@@ -6,7 +6,16 @@ from typing import Any, TypeVar
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, print_text, print_warnings, run_in_app
+from bos.cli import (
+    config_option,
+    json_option,
+    print_json,
+    print_table,
+    print_text,
+    print_warnings,
+    run_in_app,
+    shortened,
+)
 from bos.core import Finding, Services
 from bos.exts.automation import schedules
 from bos.exts.automation.gateway_note import note_if_no_gateway
@@ -102,7 +111,7 @@ def _save(checked: Callable[[Services], Awaitable[schedules.Schedule]], as_json:
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
-    prompt = row["prompt"][:50] + "…" * (len(row["prompt"]) > 50)
+    prompt = shortened(row["prompt"], 50)
     return [row["name"], row["cron"], _next_run(row), "yes" if row["configured"] else "no", prompt]
 
 

@@ -1,11 +1,9 @@
 """Scores an attempt by a command's exit status."""
 
-import tempfile
-
 from bos.core import LONGEST_SECRET, BosError, Services
 from bos.exts.evaluation.contract import Attempt, Score
 from bos.exts.evaluation.isolation import app_in
-from bos.exts.shell.contract import confined_like_bash, environment, run_process
+from bos.exts.shell.contract import confined_like_bash, environment, run_with_input
 
 _KEPT_CHARACTERS = 4000
 
@@ -19,16 +17,8 @@ async def verify(services: Services, attempt: Attempt, command: str, timeout: fl
     async with app_in(copy, services) as app:  # what the command runs was written by a model
         argv = await confined_like_bash(app.services, ["bash", "-c", "--", copy.relocate(command)])
     env = {name: copy.relocate(value) for name, value in environment(services).items()}
-    output = bytearray()
-
-    def receive(data: bytes) -> None:
-        output.extend(data)
-        del output[: -(LONGEST_SECRET + 4 * _KEPT_CHARACTERS)]
-
-    with tempfile.TemporaryFile() as answer:
-        answer.write(attempt.outcome.answer.encode())
-        answer.seek(0)
-        code, _ = await run_process(argv, copy.workspace, env, timeout, receive, answer.fileno())
-    end = services.secrets.redact(output.decode(errors="replace"))[-_KEPT_CHARACTERS:].strip()
+    answer, kept = attempt.outcome.answer, LONGEST_SECRET + 4 * _KEPT_CHARACTERS
+    code, output = await run_with_input(argv, copy.workspace, env, timeout, answer, kept_bytes=kept)
+    end = services.secrets.redact(output)[-_KEPT_CHARACTERS:].strip()
     status = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"
     return Score(float(code == 0), code == 0, f"{end}\n[{status}]".lstrip())

@@ -11,7 +11,17 @@ from functools import partial
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from bos.core import ExtensionError, Job, JobState, Services, StoreError, clean_text, describe_exception, run_in_thread
+from bos.core import (
+    ExtensionError,
+    Job,
+    JobState,
+    Services,
+    StoreError,
+    check_job_timing,
+    clean_text,
+    describe_exception,
+    run_in_thread,
+)
 from bos.exts.jobs import bells, table
 
 logger = logging.getLogger(__name__)
@@ -33,8 +43,7 @@ class StoredJobs:
     async def enqueue(
         self, kind: str, payload: Any, job_id: str | None, run_at: float, lock: str | None, chat_id: str | None
     ) -> str:
-        if run_at and lock is not None:
-            raise ExtensionError("A job has run_at or lock, and not both. Leave one out.")
+        check_job_timing(run_at, lock)
         job_id = clean_text(job_id or os.urandom(8).hex())
         row = (
             job_id,

@@ -48,12 +48,12 @@ class Round(NamedTuple):
 
 def add(
     db: Connection, job_id: str, kind: str, payload: str, run_at: float, lock: str | None, chat: str | None
-) -> bool:
+) -> None:
     # A job without a time is due at 0, so that it is not held up if the clock is set back.
     columns = "id, kind, payload, lock, chat, created_at, run_at, due_at"
     insert = f"INSERT OR IGNORE INTO jobs ({columns}) VALUES (?,?,?,?,?,?,?,?)"
     now = time.time()
-    return db.execute(insert, (job_id, kind, payload, lock, chat, now, run_at or now, run_at)).rowcount > 0
+    db.execute(insert, (job_id, kind, payload, lock, chat, now, run_at or now, run_at))
 
 
 def find(db: Connection, job_id: str) -> Job | None:

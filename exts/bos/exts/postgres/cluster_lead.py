@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from bos.exts.postgres.cluster_link import Link, digest, end
+from bos.exts.postgres.cancelling import end
+from bos.exts.postgres.cluster_link import Link
 from bos.exts.postgres.database import Database
+from bos.exts.postgres.values import digest
 
 _CHECK_SECONDS = 0.25
 

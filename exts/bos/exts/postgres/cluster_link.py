@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
-import json
 import logging
 import os
 import socket
@@ -14,38 +12,19 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import TupleRow
 
-from bos.core import ConfigError, StoreError
-from bos.exts.postgres.database import Connection, Database
+from bos.core import ConfigError
+from bos.exts.postgres.cancelling import end
+from bos.exts.postgres.database import Connection, Database, rows_of
 
 logger = logging.getLogger(__name__)
 
 _RECONNECT_SECONDS = 0.2
-_CANCEL_AGAIN_SECONDS = 3
 _SHORTEST_TAKEOVER, _LONGEST_TAKEOVER = 0.5, 3600
-
-
-def digest(name: str) -> str:
-    """A key of fixed length for any text. PostgreSQL takes no NUL or surrogate, and no long key or channel name."""
-    return hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-
-
-def encoded(value: Any, what: str) -> str:
-    """JSON in ASCII, for a text column: jsonb refuses NUL and surrogates, and reorders keys."""
-    try:
-        return json.dumps(value, separators=(",", ":"))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise StoreError(f"{what} must be plain JSON: {error}.") from None
 
 
 def check_takeover(seconds: float, table: str) -> None:
     if not _SHORTEST_TAKEOVER <= seconds <= _LONGEST_TAKEOVER:
         raise ConfigError(f"{table}.takeover_seconds must be from {_SHORTEST_TAKEOVER} to {_LONGEST_TAKEOVER}.")
-
-
-async def end(*tasks: asyncio.Future[Any] | None) -> None:
-    """Cancel until they have ended: on Python 3.11, the pool loses a cancellation that comes with a connection."""
-    while unfinished := [task for task in tasks if task and task.cancel()]:
-        await asyncio.wait(unfinished, timeout=_CANCEL_AGAIN_SECONDS)
 
 
 class Link:
@@ -71,8 +50,7 @@ class Link:
 
     async def ask(self, statement: str | sql.Composed, parameters: Sequence[Any] | None = None) -> list[TupleRow]:
         with self._hanging_up_if_silent():
-            cursor = await self._connection.execute(statement, parameters)
-            return await cursor.fetchall() if cursor.rownumber is not None else []
+            return await rows_of(await self._connection.execute(statement, parameters))
 
     async def listen(self, channel: str) -> None:
         await self.ask(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))

@@ -9,8 +9,9 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from bos.core import StoreError
-from bos.exts.postgres.cluster_link import encoded, end
+from bos.exts.postgres.cancelling import end
 from bos.exts.postgres.database import Database
+from bos.exts.postgres.values import encoded
 
 CHANNEL = "bos_news"
 BUFFER_BYTES = 16 * 2**20

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from typing import Any, Self, TypeVar
 
 import psycopg
-from psycopg import AsyncConnection
+from psycopg import AsyncConnection, AsyncCursor
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import TupleRow
 from psycopg_pool import AsyncConnectionPool
@@ -55,6 +55,11 @@ _pool_logger.addFilter(lambda record: not str(record.msg).startswith("discarding
 def is_closed(connection: Connection) -> bool:
     """Without a round trip: a server says nothing on an idle connection, except that it is closing it."""
     return connection.closed or posix.is_readable(connection.fileno())
+
+
+async def rows_of(cursor: AsyncCursor[TupleRow]) -> list[TupleRow]:
+    """Empty for a statement that has no result."""
+    return await cursor.fetchall() if cursor.rownumber is not None else []
 
 
 def _parsed(dsn: str) -> Mapping[str, Any]:
@@ -171,8 +176,7 @@ class Database:
         """`run` one statement, and return its rows if it has any."""
 
         async def work(connection: Connection) -> list[TupleRow]:
-            cursor = await connection.execute(statement, parameters, binary=True)
-            return await cursor.fetchall() if cursor.rownumber is not None else []
+            return await rows_of(await connection.execute(statement, parameters, binary=True))
 
         return await self.run(work)
 

@@ -6,15 +6,16 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, get_args
 
-from bos.core import ConfigError, ExtensionError, Job, JobState, Services, did_you_mean
-from bos.exts.postgres.cluster_link import check_takeover, digest, encoded, end
+from bos.core import ConfigError, ExtensionError, Job, JobState, Services, check_job_timing, did_you_mean
+from bos.exts.postgres.cancelling import end
+from bos.exts.postgres.cluster_link import check_takeover
 from bos.exts.postgres.database import Database, database_of
 from bos.exts.postgres.jobs_schema import migrate
 from bos.exts.postgres.jobs_upkeep import Limits, Upkeep
 from bos.exts.postgres.jobs_worker import COLUMNS, Handler, Worker, as_job
+from bos.exts.postgres.values import digest, encoded
 
 _TABLE = "exts.ep_job_runner.PostgresJobRunner"
-_LAST_TIME = 253402300799  # the end of the year 9999
 # The newest of each kind and state come straight from an index, however many there are.
 _NEWEST = f"""
     SELECT {COLUMNS} FROM bos_jobs WHERE position = ANY(ARRAY(
@@ -60,17 +61,13 @@ class PostgresJobRunner:
         lock: str | None = None,
         chat_id: str | None = None,
     ) -> str:
-        if run_at and lock is not None:
-            raise ExtensionError("A job has `run_at` or `lock`, and not both. Leave one out.")
-        if not 0 <= run_at <= _LAST_TIME:
-            raise ExtensionError(f"A job's `run_at` is in seconds since the epoch, which {run_at} cannot be.")
+        check_job_timing(run_at, lock)
         job_id = os.urandom(8).hex() if job_id is None else job_id
         keys = [digest(job_id), digest(kind), None if lock is None else digest(lock)]
         row = [*keys, json.dumps(job_id), json.dumps(kind), encoded(payload, "A job's payload"), float(run_at) or None]
         row.append(None if chat_id is None else digest(chat_id))
-        async with self._services.lock(
-            (_TABLE, keys[2] or keys[0])
-        ):  # in the order of the calls, through an outage too
+        # In the order of the calls, through an outage too.
+        async with self._services.lock((_TABLE, keys[2] or keys[0])):
             await self._database.query("SELECT bos_job_enqueue(%s, %s, %s, %s, %s, %s, %s, %s)", row)
         return job_id
 

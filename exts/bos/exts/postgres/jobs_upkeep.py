@@ -9,7 +9,8 @@ from typing import NamedTuple
 from psycopg import Notify
 
 from bos.core import StoreError
-from bos.exts.postgres.cluster_link import Link, end
+from bos.exts.postgres.cancelling import end
+from bos.exts.postgres.cluster_link import Link
 from bos.exts.postgres.database import Database
 from bos.exts.postgres.jobs_schema import CANCELLING, CHANNEL
 from bos.exts.postgres.jobs_worker import RELEASE, Worker

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple, TypeAlias
 import psycopg
 
 from bos.core import Job, JobState, Services, StoreError, describe_exception
-from bos.exts.postgres.cluster_link import digest, encoded, end
+from bos.exts.postgres.cancelling import end
 from bos.exts.postgres.database import Connection, Database
+from bos.exts.postgres.values import digest, encoded
 
 logger = logging.getLogger(__name__)
 
@@ -180,7 +181,8 @@ class Worker:
         except (Exception, SystemExit, asyncio.CancelledError) as error:  # noqa: BLE001 - someone else's code
             if run.is_stopped:
                 raise asyncio.CancelledError from None
-            reason = self._services.secrets.redact_known(describe_exception(error))
+            secrets = self._services.secrets
+            reason = secrets.redact(secrets.redact_known(describe_exception(error)))
             logger.error("The %r job %s failed: %s", job.kind, job.id, reason)
             return "failed", "null", reason
 

@@ -14,8 +14,9 @@ from psycopg import Notify
 from bos.core import Envelope, ExtensionError, MailBox, Services, StoreError
 from bos.exts.postgres import cluster_news
 from bos.exts.postgres.cluster_lead import Leadership
-from bos.exts.postgres.cluster_link import Link, check_takeover, digest, encoded
+from bos.exts.postgres.cluster_link import Link, check_takeover
 from bos.exts.postgres.database import Database, database_of
+from bos.exts.postgres.values import digest, encoded
 
 _CHANNEL = "bos_mail"
 _CHECK_SECONDS = 5

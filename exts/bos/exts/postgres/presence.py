@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import psycopg
 
 from bos.core import Services, StoreError
+from bos.exts.postgres.cancelling import end
 from bos.exts.postgres.database import Connection, Database
 
 _SCHEMA = [
@@ -44,8 +45,7 @@ class Presence:
         try:
             yield self
         finally:
-            keeper.cancel()
-            await asyncio.wait([keeper])
+            await end(keeper)
             await self._connection.close()
 
     async def _appear(self) -> Connection:

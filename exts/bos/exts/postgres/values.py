@@ -1,7 +1,11 @@
 """Python values in forms that PostgreSQL takes."""
 
 import hashlib
+import json
 import os
+from typing import Any
+
+from bos.core import StoreError
 
 KEY_BYTES = 512
 
@@ -19,6 +23,19 @@ def as_key(name: str) -> bytes:
     """Short enough for an index, and with the name's start, so that a search by prefix can use that index."""
     whole = as_bytes(name)
     return whole if len(whole) <= KEY_BYTES else whole[:KEY_BYTES] + hashlib.sha256(whole).digest()
+
+
+def digest(name: str) -> str:
+    """A key of fixed length for any text. PostgreSQL takes no NUL or surrogate, and no long key or channel name."""
+    return hashlib.blake2b(as_bytes(name), digest_size=16).hexdigest()
+
+
+def encoded(value: Any, what: str) -> str:
+    """JSON in ASCII, for a text column: jsonb refuses NUL and surrogates, and reorders keys."""
+    try:
+        return json.dumps(value, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StoreError(f"{what} must be plain JSON: {error}.") from None
 
 
 def new_mark() -> int:

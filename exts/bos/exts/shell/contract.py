@@ -1,10 +1,32 @@
 """What other capabilities may use of this one."""
 
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
 from bos.core import Services
 from bos.exts.shell.environment import environment
 from bos.exts.shell.process import run_process
 
-__all__ = ["confined_like_bash", "environment", "run_process"]
+__all__ = ["confined_like_bash", "environment", "run_process", "run_with_input"]
+
+
+async def run_with_input(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], timeout: float, text: str, *, kept_bytes: int
+) -> tuple[int | None, str]:
+    """The exit code, which is None after a timeout, and the end of the output, not yet redacted."""
+    output = bytearray()
+
+    def keep_the_end(data: bytes) -> None:
+        output.extend(data)
+        del output[:-kept_bytes]
+
+    # A file, since a pipe would block on a command that does not read it.
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(text.encode())
+        stdin.seek(0)
+        code, _ = await run_process(argv, cwd, env, timeout, keep_the_end, stdin.fileno())
+    return code, output.decode(errors="replace")
 
 
 async def confined_like_bash(services: Services, argv: list[str]) -> list[str]:

@@ -3,8 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import nullcontext
 
 from bos.core import Services
 from bos.exts.tools.contract import policy_for
@@ -59,8 +58,4 @@ class Scanner:
 
 
 async def scanner_of(services: Services) -> Scanner:
-    @asynccontextmanager
-    async def opened() -> AsyncIterator[Scanner]:
-        yield Scanner(services)
-
-    return await services.resource(Scanner, opened)
+    return await services.resource(Scanner, lambda: nullcontext(Scanner(services)))

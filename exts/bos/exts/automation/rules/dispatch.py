@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Iterable
+from contextlib import nullcontext
 
 from bos.core import Services, describe_exception, job_queue
 from bos.exts.automation.rules.events import EVENT_JOB, Event, digest
@@ -46,11 +46,7 @@ class Dispatcher:
 
 
 async def dispatcher_of(services: Services) -> Dispatcher:
-    @asynccontextmanager
-    async def built() -> AsyncIterator[Dispatcher]:
-        yield Dispatcher(services)
-
-    return await services.resource(Dispatcher, built)
+    return await services.resource(Dispatcher, lambda: nullcontext(Dispatcher(services)))
 
 
 async def _reporting(work: Awaitable[None], listener: Listener) -> None:

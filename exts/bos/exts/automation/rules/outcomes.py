@@ -2,13 +2,12 @@
 
 import asyncio
 import json
-import tempfile
 
 from bos.core import BosError, Services, printable
 from bos.exts.automation.rules.events import Event
 from bos.exts.automation.rules.listeners import Listener
 from bos.exts.automation.rules.settings import TIMEOUT_SECONDS
-from bos.exts.shell.contract import run_process
+from bos.exts.shell.contract import run_with_input
 
 IN_HOOK = "BOS_OUTCOME_HOOK"
 _MAX_RUNNING = 4
@@ -38,18 +37,10 @@ class Commands:
 
     async def _run(self, hook: Listener, event: Event) -> None:
         services, timeout = self._services, hook.table.get("timeout_seconds", TIMEOUT_SECONDS)
-        output = bytearray()
-
-        def keep_the_end(data: bytes) -> None:
-            output[:] = (output + data)[-_KEPT_BYTES:]
-
-        # A file, since a pipe would block on a command that does not read it.
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write(json.dumps(event, ensure_ascii=False).encode() + b"\n")
-            stdin.seek(0)
-            argv, env = ["/bin/sh", "-c", hook.table["command"]], {**services.env, IN_HOOK: hook.event}
-            code, _ = await run_process(argv, services.workspace, env, timeout, keep_the_end, stdin.fileno())
+        argv, env = ["/bin/sh", "-c", hook.table["command"]], {**services.env, IN_HOOK: hook.event}
+        line = json.dumps(event, ensure_ascii=False) + "\n"
+        code, output = await run_with_input(argv, services.workspace, env, timeout, line, kept_bytes=_KEPT_BYTES)
         if code != 0:
             ending = f"ran past its timeout_seconds ({timeout:g})" if code is None else f"exited with {code}"
-            said = printable(services.secrets.redact(output.decode(errors="replace")).strip()[-_SHOWN_CHARACTERS:])
+            said = printable(services.secrets.redact(output).strip()[-_SHOWN_CHARACTERS:])
             raise BosError(f"The command {ending}{': ' if said else '.'}{said}")

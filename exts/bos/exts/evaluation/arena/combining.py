@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from bos.core import ConfigError, ProviderError, Services
 from bos.exts.evaluation.arena.candidates import add, as_candidate, charge
 from bos.exts.evaluation.arena.options import require_enabled
-from bos.exts.evaluation.arena.rounds import Round, candidate_of, change_of, require_undecided
+from bos.exts.evaluation.arena.rounds import SURFACE, Round, candidate_of, change_of, require_undecided
 from bos.exts.evaluation.arena.store import Rounds
 from bos.exts.evaluation.isolation import Outcome, consult
 
@@ -28,7 +28,7 @@ async def merge(services: Services, round_id: str, names: Sequence[str | int] = 
         raise ConfigError("A merge needs two candidates that have an answer. Name more, or accept one.")
     material = {"task": round_["prompt"], "answers": [each["answer"] for each in answered.values()]}
     model = model or next(iter(answered.values()))["model"]
-    outcome = await consult(services, model, _INSTRUCTION, json.dumps(material, ensure_ascii=False), surface="arena")
+    outcome = await consult(services, model, _INSTRUCTION, json.dumps(material, ensure_ascii=False), surface=SURFACE)
     async with rounds.changing(round_["id"]) as round_:
         await charge(services, round_, outcome.requests)
         if not outcome.error:

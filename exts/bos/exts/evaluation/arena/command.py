@@ -20,6 +20,7 @@ from bos.cli import (
     print_text,
     reserved_stdout,
     run_in_app,
+    shortened,
     terminal_approver,
 )
 from bos.core import Services, printable
@@ -70,7 +71,7 @@ def list_command(as_json: bool, chat_id: str | None, limit: int) -> None:
 
     def cells(row: dict[str, Any]) -> list[str]:
         created = f"{datetime.fromisoformat(row['created_at']).astimezone():%Y-%m-%d %H:%M}"
-        return [row["id"], row["status"], created, ", ".join(row["models"]), row["prompt"][:50]]
+        return [row["id"], row["status"], created, ", ".join(row["models"]), shortened(row["prompt"], 50)]
 
     rows = _operate(lambda services: list_rounds(services, chat_id, limit))
     if as_json:

@@ -7,6 +7,7 @@ from bos.core import ConfigError, Request, Usage, did_you_mean
 from bos.exts.tools.contract import ConflictError
 
 VERSION = 1
+SURFACE = "arena"
 
 
 class UnknownRound(ConfigError):

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bos.core import (
-    SUBCHAT,
     ApprovalRequest,
     Approver,
     BosError,
@@ -21,16 +20,14 @@ from bos.core import (
 )
 from bos.exts.evaluation.arena.candidates import add, as_candidate, charge
 from bos.exts.evaluation.arena.options import SECTION, options_of, require_enabled
-from bos.exts.evaluation.arena.rounds import VERSION, Round, unfinished
+from bos.exts.evaluation.arena.rounds import SURFACE, VERSION, Round, unfinished
 from bos.exts.evaluation.arena.selecting import auto_select
 from bos.exts.evaluation.arena.store import Rounds
 from bos.exts.evaluation.contract import Attempt, Score, pep_scorer, score
 from bos.exts.evaluation.isolation import Outcome, Snapshot, Trial, copy_of, run_isolated, snapshot_of
-from bos.sdk import new_chat_id
+from bos.sdk import check_chat_id, new_chat_id
 
 MAX_CANDIDATES = 8
-SURFACE = "arena"
-_MAX_CHAT_ID = 512
 _WATCH_SECONDS = 0.25
 
 
@@ -89,8 +86,7 @@ def _check(services: Services, prompt: str, models: Sequence[str], chat_id: str,
         raise ConfigError("The prompt is empty. Give one.")
     if not 0 < len(models) <= MAX_CANDIDATES or not all(each.strip() for each in models):
         raise ConfigError(f"Name 1 to {MAX_CANDIDATES} models, each with --model, or as `models` in [{SECTION}].")
-    if not 0 < len(chat_id) <= _MAX_CHAT_ID or SUBCHAT in chat_id:
-        raise ConfigError(f"A chat's id has 1 to {_MAX_CHAT_ID} characters, and no {SUBCHAT!r}. Choose another.")
+    check_chat_id(chat_id)
     for name in scorers:  # before anything is spent
         services.registry.bind(services.registry.get(pep_scorer.name, name))
 

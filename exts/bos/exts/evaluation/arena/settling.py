@@ -7,7 +7,7 @@ from typing import Any
 from bos.core import ConfigError, Services
 from bos.exts.evaluation.arena.candidates import charge, needs_consent
 from bos.exts.evaluation.arena.options import require_enabled
-from bos.exts.evaluation.arena.rounds import Candidate, Change, Round, candidate_of, require_undecided
+from bos.exts.evaluation.arena.rounds import SURFACE, Candidate, Change, Round, candidate_of, require_undecided
 from bos.exts.evaluation.arena.store import Rounds
 from bos.exts.tools.contract import Checkpoints, ConflictError, Replacement, policy_for
 from bos.sdk import BosApp, adding_turn
@@ -88,4 +88,4 @@ def _metadata(services: Services, round_: Round, candidate: Candidate) -> dict[s
     # `ask --continue` looks for it, since a preset keeps the chats of every folder in one store.
     scope = {} if BosApp.of(services).workspace.is_project else {"workspace": str(services.workspace)}
     chosen = {"round": round_["id"], "model": candidate["model"]}
-    return {**scope, "surface": "arena", "agent": round_["agent"], "arena": chosen}
+    return {**scope, "surface": SURFACE, "agent": round_["agent"], "arena": chosen}

@@ -17,15 +17,11 @@ from bos.core import (
     ToolContext,
     TurnContext,
 )
+from bos.exts.evaluation.file_tools import PATH_ARGUMENTS, WRITING_TOOLS
 from bos.exts.evaluation.isolation.copies import Copy
 from bos.exts.tools.contract import is_within, policy_for
 
-_WRITERS = ("WriteFile", "EditFile")
-_PATH_ARGUMENTS = {
-    **dict.fromkeys(("ReadFile", *_WRITERS), "path"),
-    **dict.fromkeys(("GlobSearch", "GrepSearch", "Bash"), "cwd"),
-}
-_ASKING_FOR_THEMSELVES = (*_WRITERS, "Bash", "BashJob")
+_ASKING_FOR_THEMSELVES = (*WRITING_TOOLS, "Bash", "BashJob")
 # They change nothing here, but send text elsewhere.
 _OUTWARD = ("WebFetch", "WebSearch")
 _CHANGING_STATE = ("Remember", "Forget", "Schedule")
@@ -90,20 +86,20 @@ class Containment:
         """A chat's earlier turns, or a link, may have shown the model the way to the real workspace."""
         if call.name == "Bash" and isinstance(command := call.arguments.get("command"), str):
             call.arguments["command"] = self._copy.relocate(command)
-        key = _PATH_ARGUMENTS.get(call.name, "")
+        key = PATH_ARGUMENTS.get(call.name, "")
         if not isinstance(written := call.arguments.get(key), str) or "\0" in written:
             return
         policy, original = policy_for(services), self._copy.snapshot.policy.workspace
         path = policy.resolve(written)
-        is_free = call.name not in _WRITERS and not policy.objection(written)
+        is_free = call.name not in WRITING_TOOLS and not policy.objection(written)
         if is_within(path, original) and not is_within(path, policy.workspace) and not is_free:
             path = call.arguments[key] = os.path.normpath(self._copy.workspace / os.path.relpath(path, original))
-        if call.name in _WRITERS and is_within(path, policy.workspace):
+        if call.name in WRITING_TOOLS and is_within(path, policy.workspace):
             self._copy.written.add(os.path.relpath(path, policy.workspace))
 
     def _is_contained(self, request: ApprovalRequest) -> bool:
         call, services = request.call, request.turn.services
-        if call.name in _WRITERS:
+        if call.name in WRITING_TOOLS:
             return not (request.protected or policy_for(services).objection(str(call.arguments.get("path"))))
         tables = services.registry.tables
         is_sandboxed = tables.get("ep_tool", {}).get("Bash", {}).get("sandbox") == "Bubblewrap"

@@ -1,22 +1,22 @@
 """Compare models and prompts on real turns."""
 
 import json
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
 from bos.cli import config_option, json_option, limit_option, print_json, print_table, print_text, run_in_app
-from bos.core import BosError, ConfigError, run_in_thread, store_errors, write_atomically
+from bos.core import BosError, run_in_thread, store_errors, write_atomically
 from bos.exts.evaluation.shadow import promotion
 from bos.exts.evaluation.shadow import report as reporting
 from bos.exts.evaluation.shadow.captures import id_in
-from bos.exts.evaluation.shadow.formats import ORIGINAL, Capture, Scorecard, Side, prompt_text
+from bos.exts.evaluation.shadow.formats import Capture, Scorecard
 from bos.exts.evaluation.shadow.listing import each_capture, list_captures, show_capture
-from bos.exts.evaluation.shadow.options import SECTION, mistakes, options_of, variant_named
+from bos.exts.evaluation.shadow.options import SECTION, options_of, variant_named
 from bos.exts.evaluation.shadow.page import page
 from bos.exts.evaluation.shadow.storage import Store
+from bos.exts.evaluation.shadow.view import CAPTURE_HEADER, capture_cells, outcome_line, print_capture
 from bos.sdk import BosApp
 
 _chat_option = click.option("--chat", metavar="ID", help="Only this chat's captures.")
@@ -47,21 +47,9 @@ def list_all(chat: str | None, limit: int, as_json: bool) -> None:
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(map(_cells, rows), ("ID", "STARTED", "CLASS", "MODEL", "PROMPT", "REPLAYS"))
+        print_table(map(capture_cells, rows), CAPTURE_HEADER)
     else:
         click.echo(f"No captures found. Turns are captured while [{SECTION}] has enabled = true.", err=True)
-
-
-def _cells(row: dict[str, Any]) -> list[str]:
-    replays = ", ".join(f"{name}: {status}" for name, status in row["replays"].items())
-    return [
-        row["id"],
-        f"{datetime.fromisoformat(row['created_at']).astimezone():%m-%d %H:%M:%S}",
-        row["task_class"],
-        row["model"],
-        row["prompt"][:40],
-        (replays or "-") if row["replayable"] else f"not replayable: {row['reason']}",
-    ]
 
 
 @shadow.command()
@@ -71,46 +59,11 @@ def _cells(row: dict[str, Any]) -> list[str]:
 def show(capture_id: str, as_json: bool) -> None:
     """Show a capture and its scorecards."""
     capture, cards = run_in_app(lambda app: show_capture(app.services, id_in(capture_id)))
-    if as_json:
-        print_json(_whole(capture, cards))
-        return
-    facts = {
-        "Capture": capture["id"],
-        "Chat": capture["chat_id"],
-        "Agent": f"{capture['agent']}, on {capture['model']}",
-        "Task class": capture["task_class"],
-        "Replayable": "yes" if capture["replayable"] else f"no: {capture['reason']}",
-        "Files": ", ".join(capture["files_before"]),
-        "Calls": ", ".join(call["name"] for call in capture["calls"]),
-    }
-    print_table((name, value) for name, value in facts.items() if value)
-    print_text(f"\n== prompt\n{prompt_text(capture['prompt'])}")
-    if marked := [card["original"] for card in sorted(cards, key=lambda card: card["created_at"]) if card["original"]]:
-        print_text(f"\n== {ORIGINAL}\n{_described(marked[-1])}")
-    elif capture["answer"]:
-        print_text(f"\n== {ORIGINAL}\n{capture['answer']}")
-    for card in cards:
-        calls = {"Recorded results": card["recorded_calls"], "Refused calls": card["refused_calls"]}
-        lines = [
-            f"\n== {card['variant']['name']}: {card['status']}",
-            card["reason"],
-            f"Cut short: {card['cut_short']}" if "cut_short" in card else "",
-            *(f"{label}: {', '.join(names)}" for label, names in calls.items() if names),
-            _described(card["replay"]) if card["replay"] else "",
-        ]
-        print_text("\n".join(filter(None, lines)))
+    print_json(_whole(capture, cards)) if as_json else print_capture(capture, cards)
 
 
 def _whole(capture: Capture, cards: list[Scorecard]) -> dict[str, Any]:
     return {**capture, "scorecards": cards}
-
-
-def _described(side: Side) -> str:
-    figures = f"{side['model']}, cost {reporting.dollars(side['cost'])}, {reporting.duration(side['seconds'])}"
-    scores = (
-        f"{each['scorer']}: {each['summary']}  {' '.join(each['detail'].split())[-300:]}" for each in side["scores"]
-    )
-    return "\n".join([figures, *map(str.rstrip, scores), "", side["answer"]])
 
 
 @shadow.command()
@@ -121,26 +74,14 @@ def _described(side: Side) -> str:
 @json_option
 def run(capture_ids: tuple[str, ...], variant_names: tuple[str, ...], again: bool, as_json: bool) -> None:
     """Replay captures here and now, with no gateway. By default, all that lack a scorecard or whose replay failed."""
-    from bos.exts.evaluation.shadow.replaying import replay
+    from bos.exts.evaluation.shadow.replaying import replay_each
 
     async def work(app: BosApp) -> list[Scorecard]:
-        services, store, cards = app.services, Store(app.services), []
-        options = options_of(services)
-        if not (variants := [variant_named(services, each) for each in variant_names] or options.variants):
-            raise ConfigError(f"There are no variants to replay with. Add one to [[{SECTION}.variants]].")
-        if found := list(mistakes(services)):
-            raise ConfigError(*found)
-        store.sweep(options.retention_days)
-        names = [store.name_of(each) for each in capture_ids]
-        for capture in map(store.require, names):
-            if not capture["replayable"]:
-                raise BosError(f"{capture['id']} is not replayable: {capture['reason']}. Choose another.")
-        for name in names or store.names()[::-1]:
-            for variant in variants:
-                if card := await replay(services, name, variant, again=again):
-                    cards.append(card)
-                    if not as_json:
-                        print_text(_outcome(card))
+        cards = []
+        async for card in replay_each(app.services, capture_ids, variant_names, again=again):
+            cards.append(card)
+            if not as_json:
+                print_text(outcome_line(card))
         return cards
 
     cards = run_in_app(work)
@@ -150,17 +91,6 @@ def run(capture_ids: tuple[str, ...], variant_names: tuple[str, ...], again: boo
         click.echo("Nothing is waiting to be replayed.", err=True)
     if failed := sum(card["status"] == "failed" for card in cards):
         raise BosError(f"{failed} of {len(cards)} replays failed. Fix the cause, and run this again.")
-
-
-def _outcome(card: Scorecard) -> str:
-    new, old = card["replay"], card["original"]
-    if card["status"] != "scored" or not (new and old):
-        return f"{card['id']}  {card['status']}: {card['reason']}"
-    judged = " (includes a model's judgement)" * new["model_judged"]
-    refused = f"; refused: {', '.join(card['refused_calls'])}" * bool(card["refused_calls"])
-    short = f"; cut short: {card['cut_short']}" if "cut_short" in card else ""
-    marks = " against ".join(reporting.mark(side["quality"]) for side in (new, old))
-    return f"{card['id']}  quality {marks}{judged}{refused}{short}"
 
 
 @shadow.command()

@@ -58,6 +58,11 @@ def mistakes(services: Services) -> Iterator[str]:
             yield problem(f"variants[{at}].model", str(error))
 
 
+def require_sound(services: Services) -> None:
+    if found := list(mistakes(services)):
+        raise ConfigError(*found)
+
+
 def _checked_variants(variants: list[Variant]) -> list[Variant]:
     import re
 

@@ -3,11 +3,12 @@
 import os
 
 from bos.core import ApprovalRequest, Rank, Stage, ToolCallRequest, ToolError, TurnContext
+from bos.exts.evaluation.file_tools import PATH_ARGUMENTS, READING_TOOL, SEARCHING_TOOLS, WRITING_TOOLS
+from bos.exts.evaluation.isolation.listing import is_own
 from bos.exts.evaluation.shadow import stage as staging
-from bos.exts.evaluation.shadow.snapshots import READING_TOOL, SEARCHING_TOOLS, TOOLS_WITHIN_THE_CHAT, WRITING_TOOLS
+from bos.exts.evaluation.shadow.snapshots import TOOLS_WITHIN_THE_CHAT
 from bos.exts.tools.contract import is_within, policy_for
 
-_NOT_THE_PROJECTS = {".bos", ".git"}
 MAX_NOTED = 50
 
 
@@ -54,7 +55,7 @@ class Playback:
         is_search = call.name in SEARCHING_TOOLS
         if not (is_search or call.name in (READING_TOOL, *WRITING_TOOLS)):
             return False
-        policy, key = policy_for(context.services), "cwd" if is_search else "path"
+        policy, key = policy_for(context.services), PATH_ARGUMENTS[call.name]
         written, original = str(call.arguments.get(key, ".")), self._stage.capture["workspace"]
         if call.name == "GlobSearch" and _leaves_its_folder(str(call.arguments.get("pattern"))):
             return False
@@ -68,11 +69,7 @@ class Playback:
         except (ValueError, OSError, RecursionError):
             return False
         place = os.path.relpath(real, policy.workspace)
-        if (
-            not is_within(real, policy.workspace)
-            or policy.objection(written)
-            or _NOT_THE_PROJECTS & {*place.split("/")}
-        ):
+        if not is_within(real, policy.workspace) or policy.objection(written) or is_own(place):
             return False
         if is_search:
             lacking = [each for each in self._stage.lacking_under(place) if each not in self._written]

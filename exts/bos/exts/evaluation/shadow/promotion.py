@@ -6,7 +6,7 @@ from typing import Any, TypedDict, cast
 
 from bos.core import BosError, ConfigError, JsonlFile, leaves, value_at
 from bos.exts.evaluation.shadow.formats import VERSION, Variant
-from bos.exts.evaluation.shadow.options import mistakes, variant_named
+from bos.exts.evaluation.shadow.options import require_sound, variant_named
 from bos.exts.evaluation.shadow.storage import Store
 from bos.sdk import BosApp, Proposal, SettingChange, Workspace, propose_settings
 
@@ -42,8 +42,7 @@ def _table_of(workspace: Workspace, file: str | None) -> Mapping[str, Any]:
 async def promote(app: BosApp, name: str, confirm: Confirm, agent: str | None = None) -> None:
     """Make `agent`, or else the default one, run as the variant's replays did."""
     variant = variant_named(app.services, name)
-    if found := list(mistakes(app.services)):
-        raise ConfigError(*found)
+    require_sound(app.services)
     if agent and variant.get("agent", agent) != agent:
         raise ConfigError(f"{name} runs the agent {variant['agent']!r}, not {agent!r}. Leave out --agent.")
     if await _runs_as(app, agent, variant):

@@ -9,29 +9,17 @@ from contextlib import suppress
 from typing import Any
 
 from bos.core import Services, Stage, StoreError, ToolCallRequest, TurnContext, TurnEvent, encode_line, run_in_thread
+from bos.exts.evaluation.file_tools import PATH_ARGUMENTS, READING_TOOL, SEARCHING_TOOLS, WRITING_TOOLS
 from bos.exts.evaluation.shadow.captures import new_id
 from bos.exts.evaluation.shadow.formats import VERSION, Call, Capture
 from bos.exts.evaluation.shadow.options import options_of
-from bos.exts.evaluation.shadow.snapshots import (
-    READING_TOOL,
-    SEARCHING_TOOLS,
-    TOOLS_WITHIN_THE_CHAT,
-    WRITING_TOOLS,
-    TooLarge,
-    Unsafe,
-    place_of,
-    text_at,
-)
+from bos.exts.evaluation.shadow.snapshots import TOOLS_WITHIN_THE_CHAT, TooLarge, Unsafe, place_of, text_at
 from bos.exts.evaluation.shadow.storage import SWEEP_SECONDS, Store
 from bos.exts.evaluation.shadow.timing import Stopwatch, innermost
 from bos.exts.tools.contract import is_within, policy_for
 
 logger = logging.getLogger(__name__)
 
-_PATH_ARGUMENTS = {
-    **dict.fromkeys((READING_TOOL, *WRITING_TOOLS), "path"),
-    **dict.fromkeys((*SEARCHING_TOOLS, "Bash"), "cwd"),
-}
 _TASK_CLASSES = {
     "coding": {*WRITING_TOOLS, "Bash"},
     "review": {READING_TOOL, *SEARCHING_TOOLS},
@@ -160,7 +148,7 @@ class Recording:
         )
 
     def _place_of(self, call: ToolCallRequest) -> str | None:
-        path = call.arguments.get(_PATH_ARGUMENTS.get(call.name, ""))
+        path = call.arguments.get(PATH_ARGUMENTS.get(call.name, ""))
         return place_of(self._recorder.policy, path) if isinstance(path, str) else None
 
     def _first_text(self, place: str, max_bytes: int) -> str | None:

@@ -2,16 +2,16 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from bos.core import BosError, ChatRecord, Request, Services, TurnEvent, run_in_thread, value_at
+from bos.core import BosError, ChatRecord, ConfigError, Request, Services, TurnEvent, run_in_thread, value_at
 from bos.exts.evaluation.contract import Attempt, score
 from bos.exts.evaluation.isolation import Copy, Outcome, Trial, run_isolated
 from bos.exts.evaluation.shadow.captures import id_in
 from bos.exts.evaluation.shadow.formats import VERSION, Capture, Score, Scorecard, Side, Variant, prompt_text
-from bos.exts.evaluation.shadow.options import options_of
+from bos.exts.evaluation.shadow.options import SECTION, options_of, require_sound, variant_named
 from bos.exts.evaluation.shadow.playback import MAX_NOTED, Playback
 from bos.exts.evaluation.shadow.stage import Stage, stage_of
 from bos.exts.evaluation.shadow.storage import Store
@@ -33,6 +33,25 @@ def is_settled(cards: Sequence[Scorecard], variant: Variant, scoring: Any) -> bo
     return any(
         (card["variant"], card["scoring"]) == (variant, scoring) and card["status"] != "failed" for card in cards
     )
+
+
+async def replay_each(
+    services: Services, capture_ids: Sequence[str], variant_names: Sequence[str], *, again: bool = False
+) -> AsyncIterator[Scorecard]:
+    """By default every capture, oldest first, with every variant. All names are checked before anything is spent."""
+    store, options = Store(services), options_of(services)
+    if not (variants := [variant_named(services, each) for each in variant_names] or options.variants):
+        raise ConfigError(f"There are no variants to replay with. Add one to [[{SECTION}.variants]].")
+    require_sound(services)
+    store.sweep(options.retention_days)
+    names = [store.name_of(each) for each in capture_ids]
+    for capture in map(store.require, names):
+        if not capture["replayable"]:
+            raise BosError(f"{capture['id']} is not replayable: {capture['reason']}. Choose another.")
+    for name in names or store.names()[::-1]:
+        for variant in variants:
+            if card := await replay(services, name, variant, again=again):
+                yield card
 
 
 async def replay(services: Services, name: str, variant: Variant, *, again: bool = False) -> Scorecard | None:

@@ -7,9 +7,6 @@ from bos import posix
 from bos.exts.evaluation.shadow.timing import DELEGATING_TOOL
 from bos.exts.tools.contract import PathPolicy, is_within
 
-READING_TOOL = "ReadFile"
-WRITING_TOOLS = ("WriteFile", "EditFile")
-SEARCHING_TOOLS = ("GrepSearch", "GlobSearch")
 # Named, because `read_only` also covers tools that send text away. A subagent's own calls are seen one by one.
 TOOLS_WITHIN_THE_CHAT = (DELEGATING_TOOL, "LoadSkill", "SearchTools", "Tasks", "Plan")
 

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import time
 
-from bos.core import BosError, ConfigError, Job, Services, job_queue, run_in_thread
+from bos.core import BosError, Job, Services, job_queue, run_in_thread
 from bos.exts.evaluation.shadow.captures import id_in
-from bos.exts.evaluation.shadow.options import mistakes, options_of, variant_named
+from bos.exts.evaluation.shadow.options import options_of, require_sound, variant_named
 from bos.exts.evaluation.shadow.storage import Store
 
 LOOK_SECONDS = 5.0
@@ -53,8 +53,7 @@ async def serve_replays(services: Services, stopping: asyncio.Event) -> None:
     async def run(job: Job) -> str:
         from bos.exts.evaluation.shadow.replaying import replay
 
-        if found := list(mistakes(services)):
-            raise ConfigError(*found)
+        require_sound(services)
         card = await replay(services, job.payload["capture"], variant_named(services, job.payload["variant"]))
         if card and card["status"] == "failed":
             # Not the reason, which may quote the chat: a job outlasts the chat's deletion.
