@@ -1,7 +1,7 @@
 PYTHON ?= python3
 QUESTION ?= Read the file LICENSE and tell me which licence it is.
 
-.PHONY: run test cluster-test bench docs
+.PHONY: run test model-test cluster-test bench docs
 
 # The embedded model and its libraries are installed only when no other model is named.
 ifeq ($(BOS_MODEL),)
@@ -13,8 +13,13 @@ run: .venv/installed
 endif
 export QUESTION
 
+# An environment that tox skipped, for want of its Python, leaves a folder that tox then refuses.
 test: .tools/installed
-	.tools/bin/tox $(ARGS)
+	@for each in .tox/py3*; do test -e $$each/bin/python || rm -rf $$each; done
+	.tools/bin/tox run-parallel --parallel-no-spinner $(ARGS)
+
+model-test: .tools/installed
+	.tools/bin/tox -e model
 
 cluster-test: .tools/installed
 	.tools/bin/tox -e cluster
