@@ -51,7 +51,7 @@ def test_examples_run_and_links_resolve(page, server):
             run(sys.executable, "-c", code)
         elif language == "toml":
             write(".bos/example.toml", code)
-            run(sys.executable, "-c", OPEN_CONFIG)
+            run(sys.executable, "-P", "-c", OPEN_CONFIG)  # with this folder on the path, the index would be cold
         elif language == "console":
             lines = code.splitlines()
             output = run("bash", "-euo", "pipefail", "-c", "\n".join(line[2:] for line in lines if line[:2] == "$ "))

@@ -56,7 +56,7 @@ def show_as_installed(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(os.path.abspath(each) for each in ("site", "src")))
 
 
-def assert_sound(tests, *sources):
+def assert_sound(cache, tests, *sources):
     done = boscli("doctor")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     passes("pytest", "-q", "-W", "error", "-p", "no:asyncio", tests)
@@ -65,7 +65,7 @@ def assert_sound(tests, *sources):
     rules = ",".join(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["ruff"]["lint"]["select"])
     passes("ruff", "check", "--line-length=120", "--select", rules, tests, *sources)
     passes("ruff", "format", "--line-length=120", "--diff", tests, *sources)
-    passes("mypy", "--strict", tests, *sources)
+    passes("mypy", "--strict", "--cache-dir", cache.mkdir("mypy"), tests, *sources)
 
 
 def test_every_point_and_hook_has_a_template():
@@ -73,7 +73,8 @@ def test_every_point_and_hook_has_a_template():
     assert set(HOOKS) == {name for name in vars(HookSpecs) if name.startswith("bos_")}
 
 
-def test_each_kind_works_in_a_workspace(workspace, server):
+@pytest.mark.xdist_group("mypy")  # the two share its cache
+def test_each_kind_works_in_a_workspace(workspace, server, cache):
     write(".bos/extensions/__init__.py")  # for mypy, which would not follow a relative import without it
     write(".bos/extensions/shelves.py", POINT_WITH_METHODS)
     said = {name: new(point, name) for point, name in [*EVERY_KIND, ("pep_style", "Soft"), ("pep_shelf", "Box")]}
@@ -93,10 +94,11 @@ def test_each_kind_works_in_a_workspace(workspace, server):
     done = boscli("ask", "--agent", "MyAgent", "Hello")
     reports = "turn-log: MyAgent used 0 tokens\noutcomes: MyAgent answered\n"
     assert (done.stdout, done.stderr) == ("Hello\n", reports)
-    assert_sound(".bos/tests", ".bos/extensions")
+    assert_sound(cache, ".bos/tests", ".bos/extensions")
 
 
-def test_each_kind_works_in_a_package(monkeypatch, server):
+@pytest.mark.xdist_group("mypy")
+def test_each_kind_works_in_a_package(monkeypatch, server, cache):
     assert boscli("init", "--archetype=package", "--name=acme", "--model=openai/m", "--no-probe").returncode == 0
     before = Path("pyproject.toml").read_text()
     for point, name in EVERY_KIND:
@@ -110,7 +112,7 @@ def test_each_kind_works_in_a_package(monkeypatch, server):
     new("pep_style", "Soft")
     show_as_installed(monkeypatch)
     assert boscli("ask", "--model", "MyProvider/any", "Hello").stdout == "Hello\n"
-    assert_sound("tests", "src")
+    assert_sound(cache, "tests", "src")
     assert boscli("init", "other", "--no-probe").returncode == 0
     assert "WordCount" not in boscli("doctor", cwd="other").stdout  # the two projects' examples do not clash
 

@@ -1,6 +1,7 @@
 """Checks a configured value against a type with pydantic, in words that name the key and the fix."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from bos.core.errors import did_you_mean
@@ -34,14 +35,24 @@ def unknown_key(location: Location, known: Sequence[str]) -> Mistake:
     return Mistake(location, "is not a known key." + (did_you_mean(str(location[-1]), known) or " Remove it."))
 
 
+def _adapter(annotation: Any) -> Any:
+    import pydantic
+
+    # The tuple lets one config apply to any annotation: pydantic refuses a config given directly with a model.
+    config = pydantic.ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+    return pydantic.TypeAdapter(tuple[annotation], config=config)
+
+
+# Building one costs more than the rest of opening an app. Other annotations can be equal and yet differ in order.
+_class_adapter: Callable[[Any], Any] = functools.lru_cache(_adapter)
+
+
 def validate(annotation: Any, value: Any, *, convert: bool = True) -> tuple[Any, list[Mistake]]:
     """`"5"` is never an integer. With `convert`, a string may become a path, a table a model, and the like."""
     import pydantic
     import pydantic_core
 
-    # The tuple lets one config apply to any annotation: pydantic refuses a config given directly with a model.
-    config = pydantic.ConfigDict(arbitrary_types_allowed=True, extra="forbid")
-    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(tuple[annotation], config=config)
+    adapter = (_class_adapter if isinstance(annotation, type) else _adapter)(annotation)
     try:
         try:
             return adapter.validate_python((value,), strict=True, extra="forbid")[0], []

@@ -11,7 +11,10 @@ from bos.sdk import BosApp
 from support.model_server import Reply, chunk, fails, says, sse
 
 installed = pytest.mark.skipif(not importlib.util.find_spec("litellm"), reason="needs the litellm extra")
-pytestmark = pytest.mark.filterwarnings("ignore")  # litellm's own
+pytestmark = [
+    pytest.mark.filterwarnings("ignore"),  # litellm's own
+    pytest.mark.xdist_group("litellm"),  # its import takes seconds
+]
 
 
 @pytest.mark.parametrize(
