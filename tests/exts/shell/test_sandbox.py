@@ -40,8 +40,15 @@ def test_secrets_and_state_are_hidden(sandboxed):
     write("work/conf/vars", "NAME=unseen")
     write("work/.bos/state", "unseen")
     write("work/.bos/skills/a/SKILL.md", "a skill")
-    app = sandboxed(config={"platform": {"envfile": "../conf/vars"}})
-    result = bash(app, "cat conf/vars .bos/state .bos/skills/a/SKILL.md; ls -A .bos | xargs")
+    write("work/chats/old.jsonl", "unseen")
+    write("work/data/logins", "unseen")
+    moved = {
+        "ep_mail_route": {"JsonlMailRoute": {"store_dir": "../chats"}},
+        "ep_tool": {"Bash": {"sandbox": "Bubblewrap"}},
+    }
+    config = {"platform": {"envfile": "../conf/vars", "envs": {"BOS_GLOBAL_DATA": str(Path("work/data").absolute())}}}
+    app = sandboxed(config={**config, "exts": moved})
+    result = bash(app, "cat chats/* data/logins conf/vars .bos/state .bos/skills/a/SKILL.md; ls -A .bos | xargs")
     assert "unseen" not in result
     assert result.endswith("a skillskills\n[exit code 0]")
 

@@ -1,11 +1,14 @@
 """`[permissions]`, `options.disabled_tools` and `options.history`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
 from bos.core import About, ApprovalRequest, Services, hookimpl, matching
+
+_STORES = ("ep_chat_store", "ep_mail_route", "pep_memory_backend")
 
 
 class Permissions(TypedDict, total=False):
@@ -28,12 +31,23 @@ def bos_config_sections() -> Mapping[str, Any]:
 
 @hookimpl
 def bos_register_extensions(services: Services) -> None:
+    services.private_paths += _moved_stores(services)
     services.disabled_tools += services.sections.get("options.disabled_tools", [])
     services.secrets.redacting = services.sections.get("options.history", {}).get("redact_secrets", True)
     services.named_tools["permissions.allowed_tools"] = services.sections.get("permissions", {}).get(
         "allowed_tools", []
     )
     services.named_tools["options.disabled_tools"] = services.disabled_tools
+
+
+def _moved_stores(services: Services) -> Iterator[Path]:
+    """Chats, mail and memories are no less private where the config puts them among the project's files."""
+    for point in _STORES:
+        for name, table in services.registry.tables.get(point, {}).items():
+            for key in table.keys() & {"store_dir", "path"}:
+                place = services.path(str(table[key]), f"{point}.{name}.{key}")
+                if not services.workspace.is_relative_to(place.resolve()):
+                    yield place
 
 
 @hookimpl

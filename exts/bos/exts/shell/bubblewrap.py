@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from bos.core import ConfigError, Services
+from bos.core import ConfigError, Services, config_folder, data_folder
 from bos.exts.shell.sandbox import pep_sandbox
 
 _Access: TypeAlias = Literal["write", "read", "hide", "scratch"]
@@ -36,6 +36,8 @@ def bubblewrap(
         raise ConfigError(f"BOS's state cannot be hidden while it is in {workspace} itself. Keep the config in .bos/.")
     services.bos_dir.mkdir(parents=True, exist_ok=True)  # else what BOS stores there later would show
     homes = [services.bos_dir, workspace / ".bos"]
+    # They hold keys, logins, and the chats of other workspaces.
+    user_wide = [each for each in (config_folder(), data_folder()) if not workspace.is_relative_to(each.resolve())]
     authored = [home / name for home in homes for name in _AUTHORED]
     layers: list[tuple[_Access, Sequence[Path]]] = [
         ("scratch", [Path(each) for each in _SCRATCH]),
@@ -51,7 +53,7 @@ def bubblewrap(
                 *read_only,
             ],
         ),
-        ("hide", [*homes, *services.private_paths, *hidden]),
+        ("hide", [*homes, *user_wide, *services.private_paths, *hidden]),
     ]
     plan = {path.resolve(): access for access, paths in layers for path in paths if path.exists()}
     program = _program(services, [path for path, access in plan.items() if access == "write"])
