@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from bos.core import Services
+from bos.core import About, Services
 
 SECTION = "options.flow_awareness"
 
@@ -26,21 +26,22 @@ def section_type() -> Any:
     from pydantic import Field
     from typing_extensions import TypedDict
 
-    def key(name: str, description: str, **limits: Any) -> Any:
-        # Shown, not filled in: a table that checking leaves as it is need not be checked at every start.
-        return Field(description=description, json_schema_extra={"default": Options._field_defaults[name]}, **limits)
+    def key(name: str, description: str) -> About:
+        return About(description, default=Options._field_defaults[name])
 
     class FlowAwareness(TypedDict, total=False):
         enabled: Annotated[bool, key("enabled", "Open each turn with the chat's recent file and terminal activity.")]
-        max_file_events: Annotated[int, key("max_file_events", "Most reads and changes to list.", ge=0, le=100)]
+        max_file_events: Annotated[int, Field(ge=0, le=100), key("max_file_events", "Most reads and changes to list.")]
         terminal_summary_max_chars: Annotated[
-            int, key("terminal_summary_max_chars", "Most characters of commands and their output.", ge=0, le=10_000)
+            int,
+            Field(ge=0, le=10_000),
+            key("terminal_summary_max_chars", "Most characters of commands and their output."),
         ]
         include_clipboard: Annotated[
             bool, key("include_clipboard", "Add the clipboard's text, in turns from `boscli ask` and `boscli tui`.")
         ]
         clipboard_max_chars: Annotated[
-            int, key("clipboard_max_chars", "Most characters of the clipboard.", ge=0, le=5000)
+            int, Field(ge=0, le=5000), key("clipboard_max_chars", "Most characters of the clipboard.")
         ]
         timeline_format: Annotated[
             Literal["separate", "unified"], key("timeline_format", "A section for each kind, or one labelled stream.")
