@@ -166,6 +166,12 @@ def test_workspace_files_that_share_state_load_together(site):
     assert [run(invoke="b").result for _ in range(2)] == [["csv"], ["csv"]]
 
 
+def test_a_linked_folder_loads_even_if_its_path_is_the_start_of_the_links(site):
+    shared = write(".bos/ext/shared.py", "from bos.core import *\n" + tool("shared")).parent
+    (extension("own", tool("own")).parent / "linked").symlink_to(shared.absolute())
+    assert sorted(run().tools) == ["own", "shared"]
+
+
 def test_an_entry_point_that_names_a_function_is_reported(site):
     install(site, "acme", "def register(): ...")
     write(site / "acme-1.0.dist-info/entry_points.txt", "[bos.exts]\nacme = acme:register\n")

@@ -15,14 +15,18 @@ from bos.core.sources import ConfigLayer
 from bos.core.tables import copied, value_at
 
 
+def own_layers(workspace: Workspace) -> list[ConfigLayer]:
+    """The files that belong to the workspace, and not to the user or a preset."""
+    return [layer for layer in workspace.layers if layer.file and layer.kind in ("workspace", "project")]
+
+
 def layer_to_edit(workspace: Workspace, names: Sequence[str], *, for_user: bool = False) -> ConfigLayer:
     """The highest of the workspace's own files that has the key, and else its main one."""
     if for_user:
         file = user_config_file()
         known = (layer for layer in workspace.layers if layer.file == file)
         return next(known, ConfigLayer("user", str(file), {}, file.parent, file))
-    own = [layer for layer in workspace.layers if layer.file and layer.kind in ("workspace", "project")]
-    if not own:
+    if not (own := own_layers(workspace)):
         raise ConfigError("A preset cannot be changed. Make a workspace with `boscli init`, or use --global.")
     return next((layer for layer in reversed(own) if value_at(layer.table, names) is not None), own[0])
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 from weakref import WeakValueDictionary
@@ -169,6 +169,12 @@ class Services:
         return min(
             (name for name, each in extensions.items() if each.metadata.get("chat_store") == store), default=None
         )
+
+    @asynccontextmanager
+    async def holding_chat(self, chat_id: str) -> AsyncIterator[None]:
+        """Keep other turns out of a chat: this app's, and other processes' if the store has a lock."""
+        async with self.turns.hold(chat_id), getattr(self.chat_store, "lock", nullcontext)(chat_id):
+            yield
 
     async def erase_chat(self, chat_id: str) -> None:
         """Remove one chat and all that is kept about it. The caller keeps turns out of it."""

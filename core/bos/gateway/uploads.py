@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bos.config.runtime import gateway_settings
 from bos.core import run_in_thread, store_errors
+from bos.core.agent.prompts import IMAGE_URL_STARTS
 from bos.gateway.messages import Refusal
 from bos.sdk import BosApp
 
@@ -48,7 +49,7 @@ class Uploads:
 
     def locate(self, attachment: str, *, on_a_node: bool) -> str:
         """An upload's path, or an image's URL as it is."""
-        if attachment.startswith(("https://", "http://", "data:image/")):
+        if attachment.startswith(IMAGE_URL_STARTS):
             return attachment
         if not (_ID.fullmatch(attachment) and (self.folder / attachment).is_file()):
             where = " It must go to this same node, unless the nodes share their upload_dir." * on_a_node

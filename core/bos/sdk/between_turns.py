@@ -15,16 +15,9 @@ from bos.core import (
 from bos.sdk.chat_lookup import read_chat
 
 
-@contextlib.asynccontextmanager
-async def holding(services: Services, chat_id: str) -> AsyncIterator[None]:
-    """Keep turns out of a chat, as a turn does."""
-    async with services.turns.hold(chat_id), getattr(services.chat_store, "lock", contextlib.nullcontext)(chat_id):
-        yield
-
-
 async def change_state(services: Services, chat_id: str, key: str, change: Callable[[Any], Any]) -> Any:
     """Between turns, replace a value that a turn would save with `save_state`. `change` gets it, or None."""
-    async with holding(services, chat_id):
+    async with services.holding_chat(chat_id):
         value = change(state_in(await read_chat(services, chat_id)).get(key))
         await join_last_turn(services, chat_id, {"role": "system", "content": ""}, {"state": {key: value}})
     return value
@@ -38,7 +31,7 @@ async def adding_turn(
 
     The chat may be new. `metadata` is stored with the prompt.
     """
-    async with holding(services, chat_id):
+    async with services.holding_chat(chat_id):
         records, turn_id = await services.chat_store.read(chat_id), os.urandom(8).hex()
         last = records[-1]["metadata"].get("chat_revision") if records else 0
         revision = last + 1 if isinstance(last, int) else 1
@@ -58,7 +51,7 @@ async def adding_turn(
 
 async def charge_chat(services: Services, chat_id: str, requests: Sequence[Request]) -> None:
     """Count requests that were made elsewhere in a stored chat's totals, and so against its budget."""
-    async with holding(services, chat_id):
+    async with services.holding_chat(chat_id):
         spent = [request._asdict() for request in requests]
         await join_last_turn(services, chat_id, {"role": "system", "content": ""}, {"spent": spent})
 

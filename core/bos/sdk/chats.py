@@ -17,7 +17,7 @@ from bos.core import (
 )
 from bos.core.approval import GRANTS
 from bos.core.formats import NewerFormat
-from bos.sdk.between_turns import holding, join_last_turn
+from bos.sdk.between_turns import join_last_turn
 from bos.sdk.chat_lookup import find_chats, new_chat_id, read_chat, require_chat
 from bos.sdk.transcripts import NOTE, messages_of, turns_of
 
@@ -115,7 +115,7 @@ async def fork_chat(
     turns = turns_of(await read_chat(services, chat_id))
     if turn is not None and not 1 <= turn <= len(turns):
         raise ConfigError(f"Chat {chat_id!r} has no turn {turn}. Choose from 1 to {len(turns)}.")
-    async with holding(services, new_id):
+    async with services.holding_chat(new_id):
         if await services.chat_store.read(new_id):
             raise ConfigError(f"There is already a chat {new_id!r}. Choose another id.")
         await services.chat_store.append(new_id, [_unapproved(record) for each in turns[:turn] for record in each])
@@ -125,10 +125,10 @@ async def fork_chat(
 async def delete_chat(services: Services, chat_id: str) -> dict[str, Any]:
     """Remove a chat, its subagents' chats, and what extensions keep about them. It waits for a running turn."""
     await require_chat(services, chat_id)
-    async with holding(services, chat_id):
+    async with services.holding_chat(chat_id):
         children = sorted(chat.chat_id for chat in await find_chats(services, prefix=chat_id + SUBCHAT))
         for child in children:  # first, so that an interruption leaves none without its parent
-            async with holding(services, child):
+            async with services.holding_chat(child):
                 await services.erase_chat(child)
         await services.erase_chat(chat_id)
     return {"deleted": [chat_id, *children]}
@@ -143,7 +143,7 @@ async def undo_turn(services: Services, chat_id: str | None = None, *, force: bo
         await require_chat(services, chat_id)
     elif (chat_id := await run_in_thread(checkpoints.latest_chat, services.workspace)) is None:
         raise BosError("There is nothing to undo: no changes by WriteFile or EditFile are recorded for this workspace.")
-    async with holding(services, chat_id):
+    async with services.holding_chat(chat_id):
         files: dict[str, str] = await run_in_thread(checkpoints.undo, chat_id, force)
         if not files:
             raise BosError(

@@ -15,7 +15,7 @@ from bos.sdk.examined import ExaminedApp
 
 def list_extensions(registry: Registry) -> list[dict[str, Any]]:
     """A row for each extension, and one for each module that is disabled, broken or registers nothing."""
-    everything = _everything(registry)
+    everything = registry.everything()
     rows = [_row(registry, each) for each in everything if each.point != POINT]
     declaring = {each.module for each in everything}
     origins = {each.origin for each in everything}
@@ -27,10 +27,6 @@ def list_extensions(registry: Registry) -> list[dict[str, Any]]:
         ):
             rows.append(_module_row(state))
     return sorted(rows, key=lambda row: (row["point"] is None, row["point"] or "", row["name"].lower(), row["origin"]))
-
-
-def _everything(registry: Registry) -> list[Extension]:
-    return [*(each for claims in registry.candidates.values() for each in claims.values()), *registry.disabled]
 
 
 def _row(registry: Registry, extension: Extension) -> dict[str, Any]:
@@ -78,7 +74,7 @@ def _module_row(state: ModuleState) -> dict[str, Any]:
 async def show_extension(app: ExaminedApp, name: str, point: str | None) -> list[dict[str, Any]]:
     """Every extension of that name, in any letter case. This imports them."""
     registry, secrets = app.registry, app.services.secrets
-    known = _everything(registry)
+    known = registry.everything()
     if not any(each.name.lower() == name.lower() for each in known):  # it may be a plugin's tool
         with app.noting_faults():
             await app.open_store()

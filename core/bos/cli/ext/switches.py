@@ -6,6 +6,7 @@ from bos.cli.examining import examine
 from bos.cli.output import print_text
 from bos.cli.workspaces import current_workspace
 from bos.config import Workspace, save_value
+from bos.config.editing import own_layers
 from bos.config.layers import read_table, user_config_file
 from bos.core import ConfigError, Problem, did_you_mean
 from bos.core.extensions.installed import canonical_name
@@ -48,15 +49,14 @@ def enable(names: tuple[str, ...], for_user: bool) -> None:
 
 
 def _files(workspace: Workspace) -> list[Path]:
-    own = [layer.file for layer in workspace.layers if layer.file and layer.kind in ("workspace", "project")]
-    return [*own, user_config_file()]
+    return [*(layer.file for layer in own_layers(workspace) if layer.file), user_config_file()]
 
 
 async def _known_names(app: ExaminedApp) -> tuple[list[str], list[str]]:
     registry = app.registry
     modules = [name for state in registry.modules for name in (state.module.name, state.module.origin.short_name)]
     modules += [entry.distribution for entry in registry.entry_points]  # some have only skills
-    extensions = [*(each for claims in registry.candidates.values() for each in claims.values()), *registry.disabled]
+    extensions = registry.everything()
     return modules, [name for each in extensions for name in (each.name, f"{each.origin.short_name}:{each.name}")]
 
 

@@ -1,6 +1,5 @@
 """Replaces a long chat's context with a summary. It runs between rounds only, and the store keeps the original."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -104,7 +103,7 @@ async def compact_between_turns(equipment: Equipment, run: TurnContext) -> Compa
     services, store = run.services, run.services.chat_store
     run.emit("turn_start", model=run.model)
     try:
-        async with services.turns.hold(run.chat_id), getattr(store, "lock", nullcontext)(run.chat_id):
+        async with services.holding_chat(run.chat_id):
             records = await store.read(run.chat_id)
             # The summary joins the last turn: the chat gains no turn, and one that was cut off can still go on.
             context = replace(run, turn_id=(records[-1]["turn_id"] if records else None) or run.turn_id)

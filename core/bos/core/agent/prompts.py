@@ -14,6 +14,7 @@ Prompt: TypeAlias = str | list[dict[str, Any]]
 Attachment: TypeAlias = str | os.PathLike[str]
 
 MAX_INPUT_BYTES = 20 * 2**20
+IMAGE_URL_STARTS = ("https://", "http://", "data:image/")
 # By content, since providers refuse an image whose stated type is wrong.
 _IMAGE_TYPES = {
     rb"\x89PNG\r\n": "image/png",
@@ -47,7 +48,7 @@ def _is_part(part: object) -> bool:
 
 
 def _attached(attachment: Attachment) -> dict[str, Any]:
-    if isinstance(attachment, str) and attachment.startswith(("https://", "http://", "data:image/")):
+    if isinstance(attachment, str) and attachment.startswith(IMAGE_URL_STARTS):
         return {"type": "image_url", "image_url": {"url": attachment}}
     path = Path(attachment)
     try:

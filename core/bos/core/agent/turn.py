@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -54,10 +53,9 @@ class Turn:
 
     async def run(self) -> AgentResult:
         context = self._context
-        store_lock = getattr(context.services.chat_store, "lock", nullcontext)
         self._emit("turn_start", model=context.model)
         try:
-            async with context.services.turns.hold(context.chat_id), store_lock(context.chat_id):
+            async with context.services.holding_chat(context.chat_id):
                 try:
                     await self._history.load()
                     if (answer := self._history.stored_answer()) is None:

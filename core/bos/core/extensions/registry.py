@@ -128,6 +128,10 @@ class Registry:
     def extensions(self, point: str) -> Mapping[str, Extension]:
         return self._winners.get(point, {})
 
+    def everything(self) -> list[Extension]:
+        """At every point, with those that are overridden, clash or are disabled."""
+        return [*(each for claims in self.candidates.values() for each in claims.values()), *self.disabled]
+
     def names(self, point: str) -> list[str]:
         return sorted(self.extensions(point))
 

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypeAlias
 
 from bos.core.cache import digest
@@ -44,7 +45,7 @@ def files_under(folder: str, seen: set[str] | None = None) -> list[str]:
             files.append(entry.path)
         elif not entry.is_symlink():
             files += files_under(entry.path, seen)
-        elif (real := os.path.realpath(entry.path)) not in seen and not os.path.realpath(folder).startswith(real):
+        elif (real := os.path.realpath(entry.path)) not in seen and not Path(folder).resolve().is_relative_to(real):
             seen.add(real)
             files += files_under(entry.path, seen)
     return files
