@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bos.core import ConfigError, LLMResponse, Setting, ToolCaller, ep_provider, ep_tool
+from bos.core import ConfigError, ep_turn_interceptor, LLMResponse, Setting, ToolCaller, ep_provider, ep_tool
 from bos.sdk import BosApp
+from support.apps import scripted
 
 
 @pytest.mark.parametrize(
@@ -101,3 +102,16 @@ async def test_a_command_in_a_setting_leaves_the_event_loop_free(use):
             result = await caller.call("show", {}, chat_id="c")
         await answering
     assert result == "free"
+
+
+async def test_an_interceptors_own_table_expands(monkeypatch):
+    monkeypatch.setenv("WHERE", "http://localhost/audit")
+    seen = []
+
+    @ep_turn_interceptor
+    def audit(stage, context, url: str):
+        seen.append(url)
+
+    async with scripted("Hi.", config={"harness": {"interceptors": [{"name": "audit", "url": "$WHERE"}]}}) as app:
+        await app.agent().run("c", "Hello")
+    assert set(seen) == {"http://localhost/audit"}

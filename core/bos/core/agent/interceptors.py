@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 from bos.core.contexts import Stage, TurnContext
 from bos.core.errors import ExtensionError, did_you_mean
 from bos.core.extensions.registry import Registry, blaming, resolved
-from bos.core.validation import Location
+from bos.core.validation import Location, key_path
 
 
 class Link(NamedTuple):
@@ -53,7 +53,9 @@ async def build_chain(registry: Registry, harness: Mapping[str, Any]) -> Chain:
     chain = Chain()
     for location, name, table in configured_interceptors(harness):
         extension = registry.get("ep_turn_interceptor", name)
-        settings = registry.settings(extension, table, location)
+        settings = await registry.expander.in_settings(
+            registry.settings(extension, table, location), key_path(location)
+        )
         declaration, signature, configured = await registry.bound(extension)
         if (own := list(signature.parameters)[:2])[:1] == ["stage"]:  # the function is itself the interceptor
             registry.require_settings(extension, [*own, *settings])
