@@ -23,6 +23,7 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_finish():
     # What the test modules imported lives to the end, and each full collection would walk through it again.
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -60,7 +60,11 @@ class Line:
 
         async def relay(reader, writer):
             relays.append(asyncio.current_task())
-            answers, requests = await asyncio.open_connection("127.0.0.1", port)
+            try:
+                answers, requests = await asyncio.open_connection("127.0.0.1", port)
+            except ConnectionError:  # the server is restarting
+                writer.close()
+                return
             await asyncio.gather(copy(reader, requests, False), copy(answers, writer, True))
 
         async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:

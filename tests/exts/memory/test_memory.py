@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -185,7 +186,7 @@ def test_the_command(monkeypatch):
     assert "\x1b" not in boscli("memory", "list", "--scope", "bob", "-n", "1").stdout
     memory("edit", 1, "Prefers tea")
     editor = write("editor.py", "import sys\nopen(sys.argv[1], 'w').write('Prefers tea with milk')")
-    memory("edit", 1, env={**os.environ, "VISUAL": f"{sys.executable} {editor}"})
+    memory("edit", 1, env={**os.environ, "VISUAL": shlex.join([sys.executable, str(editor)])})
     assert [each["text"] for each in memory("search", "tea")] == ["Prefers tea with milk"]
     memory("delete", 2)
     assert [each["id"] for each in memory("export")] == [1, 3, 4]
