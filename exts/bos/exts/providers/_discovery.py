@@ -103,7 +103,7 @@ def _configured(services: Services, name: str, base_url: str | None, *, has_key:
         raise ConfigError(f"The provider {name!r} has no list of models to ask for. Give --base-url alone.")
 
     def expand(*names: str) -> dict[str, Any]:
-        return {each: services.expand.in_settings(settings[each], keys[each]) for each in names if each in settings}
+        return {each: services.expand.in_settings_now(settings[each], keys[each]) for each in names if each in settings}
 
     settings |= expand("base_url")
     if base_url:
