@@ -129,6 +129,8 @@ USES = {
     "jobs/queue/jobs.db": enqueue,
     "memory/memories.db": lambda app: Memories(app.services, "", "BOS").add("More."),
     "checkpoints/*/turn.json": lambda app: undo_turn(app.services, "edit"),
+    "shadow/promotions.jsonl": lambda app: roll_back(app, lambda diff: None),
+    "shadow/scorecards/*": lambda app: list_captures(app.services),
     "telegram/bot-1.json": in_thread(BotState, BOT_STATE),
     "telegram/paired/telegram/7": in_thread(Access(Path(".bos"), "telegram", ()).pair, 7),
     "~/trusted/*": in_thread(trust, TRUSTED),

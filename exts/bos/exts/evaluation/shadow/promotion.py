@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypedDict, cast
 
-from bos.core import BosError, ConfigError, JsonlFile, leaves, value_at
+from bos.core import BosError, ConfigError, JsonlFile, check_format, leaves, value_at
 from bos.exts.evaluation.shadow.formats import VERSION, Variant
 from bos.exts.evaluation.shadow.options import require_sound, variant_named
 from bos.exts.evaluation.shadow.storage import Store
@@ -32,7 +32,12 @@ class _Promotion(TypedDict):
 
 def _record(app: BosApp) -> JsonlFile[_Promotion]:
     path = Store(app.services).folder / "promotions.jsonl"
-    return JsonlFile(path, lambda line: cast(_Promotion, line) if line.get("v") == VERSION else None)
+
+    def promotion(line: dict[str, Any]) -> _Promotion | None:
+        check_format(line, path, VERSION)
+        return cast(_Promotion, line) if line.get("v") == VERSION else None
+
+    return JsonlFile(path, promotion)
 
 
 def _table_of(workspace: Workspace, file: str | None) -> Mapping[str, Any]:

@@ -7,7 +7,16 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
-from bos.core import ConfigError, JsonlFile, Services, StoreError, decode_line, run_in_thread, store_errors
+from bos.core import (
+    ConfigError,
+    JsonlFile,
+    Services,
+    StoreError,
+    check_format,
+    decode_line,
+    run_in_thread,
+    store_errors,
+)
 from bos.exts.evaluation.shadow.captures import DAY, CaptureFiles, id_in, time_in, unlink
 from bos.exts.evaluation.shadow.formats import VERSION, Capture, Scorecard
 
@@ -57,7 +66,8 @@ class Store:
 
     def scorecard_file(self, capture_id: str) -> JsonlFile[Scorecard]:
         """Its lock is held while the capture is replayed."""
-        return JsonlFile(f"{self._scorecards}/{capture_id}.jsonl", _scorecard)
+        path = f"{self._scorecards}/{capture_id}.jsonl"
+        return JsonlFile(path, lambda value: _scorecard(value, path))
 
     async def scorecards(self, capture_id: str) -> list[Scorecard]:
         """The newest of each variant."""
@@ -110,6 +120,7 @@ class Store:
             return os.readlink(self.folder / "identity")
 
 
-def _scorecard(value: dict[str, Any]) -> Scorecard | None:
+def _scorecard(value: dict[str, Any], path: str) -> Scorecard | None:
+    check_format(value, path, VERSION)
     is_usable = value.get("v") == VERSION and Scorecard.__required_keys__ <= value.keys()
     return cast(Scorecard, value) if is_usable else None

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import time
 
-from bos.core import BosError, Job, Services, job_queue, run_in_thread
+from bos.core import BosError, Job, Services, check_format, job_queue, run_in_thread
 from bos.exts.evaluation.shadow.captures import id_in
+from bos.exts.evaluation.shadow.formats import VERSION
 from bos.exts.evaluation.shadow.options import options_of, require_sound, variant_named
 from bos.exts.evaluation.shadow.storage import Store
 
@@ -42,7 +43,7 @@ async def queue_replays(services: Services, stopping: asyncio.Event) -> None:
                 if stopping.is_set():
                     return
                 await queue.enqueue(
-                    kind, {"capture": name, "variant": variant}, job_id=f"shadow.{id_in(name)}.{variant}"
+                    kind, {"v": VERSION, "capture": name, "variant": variant}, job_id=f"shadow.{id_in(name)}.{variant}"
                 )
         seen.update(wanted)
         with contextlib.suppress(TimeoutError):
@@ -54,6 +55,7 @@ async def serve_replays(services: Services, stopping: asyncio.Event) -> None:
         from bos.exts.evaluation.shadow.replaying import replay
 
         require_sound(services)
+        check_format(job.payload, f"The job {job.id}", VERSION)
         card = await replay(services, job.payload["capture"], variant_named(services, job.payload["variant"]))
         if card and card["status"] == "failed":
             # Not the reason, which may quote the chat: a job outlasts the chat's deletion.
