@@ -102,8 +102,12 @@ def _configured(services: Services, name: str, base_url: str | None, *, has_key:
     if vendor is None:
         raise ConfigError(f"The provider {name!r} has no list of models to ask for. Give --base-url alone.")
 
+    def expanded(setting: str) -> Any:
+        table, _, key = keys[setting].rpartition(".")
+        return services.expand.in_settings_now({key: settings[setting]}, table)[key]
+
     def expand(*names: str) -> dict[str, Any]:
-        return {each: services.expand.in_settings_now(settings[each], keys[each]) for each in names if each in settings}
+        return {each: expanded(each) for each in names if each in settings}
 
     settings |= expand("base_url")
     if base_url:
