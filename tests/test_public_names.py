@@ -13,7 +13,8 @@ PUBLIC = {
         LLMResponse LONGEST_SECRET MailBox MailRoute Message Notice OutputError PluginServices Problem ProviderError
         ProviderStream REDACTED Rank Reasoning Registry Request SUBCHAT Secrets Services Setting SqliteSchema Stage
         Stamp StoreError ToolCallRequest ToolCaller ToolContext ToolError ToolRegistry TurnContext TurnEvent
-        TurnInterceptor Usage cache_folder check_binding check_format clean_json clean_text compile_schema config_folder
+        TurnInterceptor Usage cache_folder check_binding check_format check_job_timing
+        clean_json clean_text compile_schema config_folder
         curl_options data_folder decode_line describe_exception did_you_mean encode_line ep_agent ep_channel
         ep_chat_store ep_consolidator ep_job_runner ep_mail_route ep_plugin ep_provider ep_tool ep_turn_interceptor
         estimate_tokens file_stem hookimpl is_loopback job_queue leaves matching merge_tables printable read_cache
@@ -25,7 +26,7 @@ PUBLIC = {
     """,
     "bos.sdk": """
         Agent AgentResult BosApp Proposal SettingChange Settings TurnEvent Workspace adding_turn change_setting
-        change_state charge_chat find_chats list_chats new_chat_id propose_settings require_chat show_chat
+        change_state charge_chat check_chat_id find_chats list_chats new_chat_id propose_settings require_chat show_chat
     """,
     "bos.gateway": """
         Call Endpoint Frame Gateway Refusal Runtime Subscription Ticket cancel_message error_body error_response
@@ -33,7 +34,7 @@ PUBLIC = {
     """,
     "bos.cli": """
         GatewayAddress config_option connect_to_gateway current_workspace json_option limit_option main print_json
-        print_table print_text print_warnings reserved_stdout run_in_app terminal_approver
+        print_table print_text print_warnings reserved_stdout run_in_app shortened terminal_approver
     """,
     "bos.testing": """
         ChannelContract ChatStoreContract IsolatedApp JobQueueContract JobRunnerContract MailRouteContract

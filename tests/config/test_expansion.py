@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bos.core import ConfigError, ep_turn_interceptor, LLMResponse, Setting, ToolCaller, ep_provider, ep_tool
+from bos.core import ConfigError, LLMResponse, Setting, ToolCaller, ep_provider, ep_tool, ep_turn_interceptor
 from bos.sdk import BosApp
 from support.apps import scripted
 

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from bos.config.layers import merge_layers
 from bos.config.trust import trust
 from bos.core import BosError, ConfigError, config_folder, data_folder, leaves, value_at
 from bos.sdk import BosApp, SettingChange, Settings, Workspace, change_setting, propose_settings
-from support.apps import extension
+from support.apps import extension, scripted
 from support.commands import boscli, write
 
 KEY = "agent.defaults.max_iterations"
@@ -299,3 +300,12 @@ async def test_a_relative_bos_dir_stays_where_it_was_when_the_app_was_made(monke
     async with app:
         app.registry.warn("Logged.")
     assert ((home / ".bos/logs/bos.jsonl").exists(), os.path.exists(".bos")) == (True, False)
+
+
+async def test_state_in_a_repository_is_ignored_by_git():
+    subprocess.run(["git", "init", "-q"], check=True)
+    write(".bos/config.toml")
+    async with scripted("Hi.") as app:
+        await app.agent().run("c", "Hello")
+    untracked = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], text=True)
+    assert untracked.split() == [".bos/config.toml"]

@@ -20,12 +20,14 @@ def config_folder() -> Path:
 
 
 def data_folder() -> Path:
+    """For state that belongs to no workspace."""
     named = os.environ.get("BOS_GLOBAL_DATA") or os.environ.get("BOS_HOME")
     folder = Path(named or "~/.bos").expanduser().absolute()
     return folder if named or _exists_or_can_be_made(folder) else _stand_in_for(folder)
 
 
 def cache_folder() -> Path:
+    """For what can be made again."""
     folder = platformdirs.user_cache_path("bos")
     is_usable = os.environ.get("XDG_CACHE_HOME") or _exists_or_can_be_made(folder)
     return folder if is_usable and not os.environ.get("BOS_GLOBAL_DATA") else data_folder() / "cache"

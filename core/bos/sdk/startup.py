@@ -1,7 +1,7 @@
 """From a workspace to running services, with every mistake reported at once."""
 
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from bos.config.references import check_exts, check_harness, check_sections
 from bos.config.runtime import check_runtime
 from bos.config.variables import apply_variables, envfiles
 from bos.config.workspace import DATA_DIRECTORY, Workspace
-from bos.core import config_folder, store_errors, value_at, write_atomically
+from bos.core import config_folder, value_at, write_atomically
 from bos.core.approval import Approver
 from bos.core.environment import Environment
 from bos.core.extensions.discovery import DEFAULT_ENTRIES, discover
@@ -24,7 +24,7 @@ from bos.core.extensions.registry import Registry
 from bos.core.extensions.stamps import listing
 from bos.core.services import Services
 
-_IGNORED = "/*\n!/config.toml\n!/agents/\n!/extensions/\n!/skills/\n"
+_IGNORED = "/*\n!/*.toml\n!/config.schema.json\n!/agents/\n!/extensions/\n!/skills/\n!/templates/\n!/tests/\n"
 
 
 class Started(NamedTuple):
@@ -110,10 +110,15 @@ def start(
 
 
 def keep_state_out_of_git(workspace: Workspace) -> None:
-    """`boscli init` does that for `.bos`. A folder that has files already is the user's own to look after."""
-    if value_at(workspace.config, DATA_DIRECTORY.split(".")) and not listing(str(workspace.bos_dir)):
-        with store_errors("write", str(workspace.bos_dir)):
-            write_atomically(workspace.bos_dir / ".gitignore", _IGNORED.encode())
+    """A data directory that has files already is the user's own to look after."""
+    folder, file = workspace.bos_dir, workspace.bos_dir / ".gitignore"
+    if folder.name == ".bos":
+        is_needed = not os.path.lexists(file) and any(os.path.exists(each / ".git") for each in folder.parents)
+    else:
+        is_needed = bool(value_at(workspace.config, DATA_DIRECTORY.split("."))) and not listing(str(folder))
+    if is_needed:
+        with suppress(OSError):  # then no state can be written there either
+            write_atomically(file, _IGNORED.encode())
 
 
 def _catalog(workspace: Workspace, config: dict[str, Any], registry: Registry, checker: Checker) -> AgentCatalog:

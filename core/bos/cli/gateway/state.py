@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 from bos import posix
 from bos.config import Workspace
 from bos.config.workspace import DATA_DIRECTORY, Recipe
-from bos.core import BosError, data_folder, write_atomically
+from bos.core import BosError, check_format, data_folder, write_atomically
 from bos.core.cache import digest
 
 _FILE = "gateway.state"
@@ -54,11 +54,12 @@ class State(NamedTuple):
     options: Options
 
     def as_json(self) -> str:
-        return json.dumps({**self._asdict(), "options": self.options._asdict()})
+        return json.dumps({"v": 1, **self._asdict(), "options": self.options._asdict()})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "State":
-        fields = json.loads(text)
+        check_format(fields := json.loads(text), _FILE)
+        fields.pop("v", None)
         return cls(**{**fields, "options": Options(**fields["options"])})
 
 
