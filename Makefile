@@ -1,7 +1,7 @@
 PYTHON ?= python3
 QUESTION ?= Read the file LICENSE and tell me which licence it is.
 
-.PHONY: run test model-test cluster-test bench docs
+.PHONY: run test version-test model-test cluster-test bench docs
 
 # The embedded model and its libraries are installed only when no other model is named.
 ifeq ($(BOS_MODEL),)
@@ -13,10 +13,14 @@ run: .venv/installed
 endif
 export QUESTION
 
-# An environment that tox skipped, for want of its Python, leaves a folder that tox then refuses.
+test: ARGS ?= -e tests,lint
 test: .tools/installed
-	@for each in .tox/py3*; do test -e $$each/bin/python || rm -rf $$each; done
 	.tools/bin/tox run-parallel --parallel-no-spinner $(ARGS)
+
+# An environment that tox skipped, for want of its Python, leaves a folder that tox then refuses.
+version-test: .tools/installed
+	@for each in .tox/py3*; do test -e $$each/bin/python || rm -rf $$each; done
+	.tools/bin/tox run-parallel --parallel-no-spinner -e py313,py311-lowest $(ARGS)
 
 model-test: .tools/installed
 	.tools/bin/tox -e model

@@ -24,5 +24,6 @@ jobs:
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq bubblewrap postgresql ripgrep
       - run: npm install --prefix .tools/telegram --no-save --no-package-lock --ignore-scripts telegram-test-api@4.2.1
       - run: make test
+      - run: make version-test
       - run: make model-test
       - run: make cluster-test
