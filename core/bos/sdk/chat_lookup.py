@@ -36,6 +36,8 @@ async def read_chat(services: Services, chat_id: str) -> Sequence[ChatRecord]:
 
 async def require_chat(services: Services, chat_id: str) -> None:
     """Raise, with a suggestion, unless the store lists the chat. One whose records are all damaged counts."""
+    if await services.chat_store.read(chat_id):  # which spares the listing of every chat
+        return
     ids = [chat.chat_id for chat in await find_chats(services, prefix=chat_id)]
     if chat_id not in ids:
         if begun := [each for each in ids if SUBCHAT not in each.removeprefix(chat_id)]:
