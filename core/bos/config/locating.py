@@ -22,7 +22,7 @@ class Found(NamedTuple):
 
     def owner(self, file: Path) -> Path:
         """The folder whose trust covers a project file: a repository inside the workspace is someone else's work."""
-        return next(each for each in file.parents if each == self.root or _is_repository(each))
+        return next(each for each in file.parents if each == self.root or is_repository(each))
 
     @property
     def folders_to_trust(self) -> list[Path]:
@@ -36,7 +36,7 @@ def find_workspace(start: str | os.PathLike[str]) -> Found | None:
         if os.path.isfile(config := each / ".bos" / "config.toml"):
             return workspace_at(config, folder)
     home = Path(os.path.realpath(os.path.expanduser("~")))
-    last = next((each for each in upwards if _is_repository(each) or home in (each, each.parent)), upwards[-1])
+    last = next((each for each in upwards if is_repository(each) or home in (each, each.parent)), upwards[-1])
     files = _project_files(folders_down(last, folder))
     return Found(files[0].parent, None, files) if files else None
 
@@ -70,7 +70,7 @@ def misnamed(expected: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
                 yield folder / name, meant
 
 
-def _is_repository(folder: Path) -> bool:
+def is_repository(folder: Path) -> bool:
     return os.path.exists(f"{folder}/.git")
 
 

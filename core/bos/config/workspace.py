@@ -49,15 +49,16 @@ class Recipe(NamedTuple):
 
     def load(self) -> "Workspace":
         start = Path(self.start).resolve()
+        recipe = self._replace(start=str(start))
         if self.source is None:
-            return _discovered(self._replace(start=str(start)))
+            return _discovered(recipe)
         if os.path.isabs(self.source) and os.path.lexists(self.source):
-            return _of_file(Path(self.source), self._replace(start=str(start)))
+            return _of_file(Path(self.source), recipe)
         if self.source not in presets():
             hint = did_you_mean(self.source, presets(), list_choices=False) or f" The presets: {', '.join(presets())}."
             raise ConfigError(f"{self.source!r} is neither a config file nor a preset.{hint}")
-        main = file_layer("preset", _PRESETS / f"{self.source}.toml", default_bos_dir(self))
-        return _layered(self._replace(start=str(start)), main, [], start)
+        main = file_layer("preset", _PRESETS / f"{self.source}.toml", _state_of_preset(self.source))
+        return _layered(recipe, main, [], start)
 
 
 class Workspace:
@@ -175,12 +176,16 @@ def _without(table: Mapping[str, Any], keys: Sequence[list[str]]) -> dict[str, A
 def default_bos_dir(recipe: Recipe) -> Path | None:
     """Where state goes unless the config says otherwise. No file is read."""
     if recipe.source in presets():
-        return data_folder() / "presets" / str(recipe.source)
+        return _state_of_preset(str(recipe.source))
     found = find_workspace(recipe.start)
     file = recipe.source or (found and found.config) or config_from_environment()
     if file:
         return Path(file).parent if os.path.isfile(file) else None
     return found and _state_of(found)
+
+
+def _state_of_preset(name: str) -> Path:
+    return data_folder() / "presets" / name
 
 
 def _state_of(found: Found) -> Path:

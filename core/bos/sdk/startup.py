@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from bos.config.agent_files import DEFAULT_AGENT_DIRS, read_agent_files
 from bos.config.agents import AgentCatalog, Layer
 from bos.config.checking import CORE_SECTIONS, Checker
-from bos.config.locating import PROJECT_FILES, misnamed
+from bos.config.locating import PROJECT_FILES, is_repository, misnamed
 from bos.config.references import check_exts, check_harness, check_sections
 from bos.config.runtime import check_runtime
 from bos.config.variables import apply_variables, envfiles
@@ -33,14 +33,14 @@ class Started(NamedTuple):
     agents: AgentCatalog
 
 
-def _looked_for(workspace: Workspace) -> list[Path]:
+def _looked_for(workspace: Workspace, possible_files: list[Path]) -> list[Path]:
     """With a preset too, since a misnamed config is why no workspace was found."""
     if not workspace.recipe:
         return []
     here = Path(workspace.recipe.start)
     authored = ("config.toml", "agents", "extensions", "skills") if workspace.is_project else ()
     return [
-        *workspace.possible_files,
+        *possible_files,
         *(here / name for name in (*PROJECT_FILES, ".bos/config.toml")),
         *(workspace.config_dir / name for name in authored),
         config_folder() / "bos.json",
@@ -59,7 +59,8 @@ def start(
         registry.warn(f"{file} is ignored, as its folder is not trusted. Read it, then run: boscli trust {file.parent}")
     if os.path.isfile(stray := config_folder() / "config.toml") and stray not in workspace.files:
         registry.warn(f"{stray} is not read. The user-wide file is bos.toml: rename it.")
-    for found, expected in misnamed(_looked_for(workspace)):
+    possible_files = workspace.possible_files
+    for found, expected in misnamed(_looked_for(workspace, possible_files)):
         registry.warn(f"{found} is not read. Rename it to {expected.name}.")
     env = Environment()
     cleanup.callback(env.restore)
@@ -91,7 +92,7 @@ def start(
     named = {"platform.extensions": entries, "platform.agent_dirs": platform.get("agent_dirs", DEFAULT_AGENT_DIRS)}
     places = [workspace.path(each, key) for key, paths in named.items() for each in paths if each != "bos.exts"]
     services.code_paths = [Path(os.path.normpath(each)) for each in places]
-    services.config_paths = workspace.possible_files
+    services.config_paths = possible_files
     disabled = platform.get("disabled_extensions", ())
     if env.get("BOS_NO_INDEX") == "1":
         loading = loading._replace(use_index=False)
@@ -113,7 +114,7 @@ def keep_state_out_of_git(workspace: Workspace) -> None:
     """A data directory that has files already is the user's own to look after."""
     folder, file = workspace.bos_dir, workspace.bos_dir / ".gitignore"
     if folder.name == ".bos":
-        is_needed = not os.path.lexists(file) and any(os.path.exists(each / ".git") for each in folder.parents)
+        is_needed = not os.path.lexists(file) and any(map(is_repository, folder.parents))
     else:
         is_needed = bool(value_at(workspace.config, DATA_DIRECTORY.split("."))) and not listing(str(folder))
     if is_needed:
