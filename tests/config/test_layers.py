@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bos.config import save_value, with_value
+from bos.config.editing import save_value, with_value
 from bos.config.layers import merge_layers
 from bos.config.trust import trust
 from bos.core import BosError, ConfigError, config_folder, data_folder, leaves, value_at

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from bos.cli.gateway.address import GatewayAddress, connect_to_gateway
+from bos.cli.gateway.address import connect_to_gateway
 from bos.cli.options import config_option, json_option, limit_option
 from bos.cli.output import print_json, print_table, print_text, print_warnings, shortened
-from bos.cli.root import main
+from bos.cli.root import main as main  # the entry point
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -18,13 +18,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 __all__ = [
-    "GatewayAddress",
     "config_option",
     "connect_to_gateway",
     "current_workspace",
     "json_option",
     "limit_option",
-    "main",
     "print_json",
     "print_table",
     "print_text",

@@ -12,9 +12,10 @@ from bos.config.agent_files import DEFAULT_AGENT_DIRS
 from bos.config.references import section_types
 from bos.config.runtime import ACTOR_DEFAULTS, GATEWAY_DEFAULTS, MENTION_PREFIX
 from bos.config.schema import Config
-from bos.core import AgentSpec, BosError, Extension, Registry
+from bos.core import AgentSpec, BosError, Extension
 from bos.core.extensions.discovery import DEFAULT_ENTRIES
 from bos.core.extensions.points import POINT
+from bos.core.extensions.registry import Registry
 from bos.core.extensions.settings import settings_of
 from bos.core.extensions.signatures import signature_of
 from bos.core.services import DEFAULT_SERVICES

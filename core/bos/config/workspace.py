@@ -151,6 +151,19 @@ class Workspace:
         """A relative path starts at the file that gave it for `key`, and else at `config_dir`."""
         return self.sources.path(written, key)
 
+    def file_to_edit(self, names: Sequence[str], *, for_user: bool = False) -> str:
+        """The highest of the workspace's own files that has the key, and else its main one; or the user-wide file."""
+        from bos.config.editing import layer_to_edit
+
+        return layer_to_edit(self, names, for_user=for_user).source
+
+    def save_value(self, file: StrPath, names: Sequence[str], value: Any) -> None:
+        """Set a key, or for None remove it, in `file` and in `config`. Comments are kept; the value is not checked."""
+        from bos.config.editing import save_value, with_value
+
+        save_value(Path(file), names, value)
+        self.config = with_value(self.config, names, value)
+
     @classmethod
     def from_file(cls, path: StrPath) -> "Workspace":
         return Recipe(os.path.abspath(path), ".").load()

@@ -3,13 +3,12 @@
 from bos.core.about import About
 from bos.core.agent.agent import Agent
 from bos.core.agent.assembly import estimate_tokens, state_in
-from bos.core.agent.spec import AgentSpec, matching, select
+from bos.core.agent.spec import AgentSpec, select
 from bos.core.agent.tool_caller import ToolCaller
 from bos.core.approval import ApprovalRequest, Approver, Decision
 from bos.core.atomic import write_atomically
 from bos.core.bindings import check_binding
 from bos.core.cache import read_cache, write_cache
-from bos.core.cluster import Cluster
 from bos.core.contexts import Stage, ToolContext, TurnContext
 from bos.core.contract import (
     SUBCHAT,
@@ -54,11 +53,10 @@ from bos.core.errors import (
 )
 from bos.core.events import AgentResult, TurnEvent
 from bos.core.extensions.hooks import hookimpl
-from bos.core.extensions.modules import Extension, Rank
+from bos.core.extensions.modules import Extension
 from bos.core.extensions.points import ExtensionPoint
-from bos.core.extensions.registry import Registry
 from bos.core.extensions.signatures import Setting
-from bos.core.extensions.stamps import Stamp
+from bos.core.extensions.stamps import file_version
 from bos.core.extensions.tools import ToolRegistry
 from bos.core.files import file_stem, store_errors
 from bos.core.folders import cache_folder, config_folder, data_folder
@@ -70,7 +68,7 @@ from bos.core.json_schema import compile_schema
 from bos.core.jsonl import JsonlFile, decode_line, encode_line
 from bos.core.llm import CallStarted, LLMResponse, Message, Notice, ProviderStream, Reasoning, ToolCallRequest, Usage
 from bos.core.network import curl_options, is_loopback
-from bos.core.secrets import LONGEST_SECRET, REDACTED, Secrets
+from bos.core.secrets import REDACTED, Secrets
 from bos.core.services import Services
 from bos.core.spending import Request, requests_in, total_usage
 from bos.core.sqlite import SqliteSchema
@@ -79,7 +77,6 @@ from bos.core.text import clean_json, clean_text, printable, read_text
 from bos.core.threads import run_in_thread
 
 __all__ = [
-    "LONGEST_SECRET",
     "REDACTED",
     "SUBCHAT",
     "AbortTurn",
@@ -97,7 +94,6 @@ __all__ = [
     "ChatInfo",
     "ChatRecord",
     "ChatStore",
-    "Cluster",
     "ConfigError",
     "Consolidator",
     "Decision",
@@ -123,16 +119,13 @@ __all__ = [
     "Problem",
     "ProviderError",
     "ProviderStream",
-    "Rank",
     "Reasoning",
-    "Registry",
     "Request",
     "Secrets",
     "Services",
     "Setting",
     "SqliteSchema",
     "Stage",
-    "Stamp",
     "StoreError",
     "ToolCallRequest",
     "ToolCaller",
@@ -169,11 +162,11 @@ __all__ = [
     "ep_turn_interceptor",
     "estimate_tokens",
     "file_stem",
+    "file_version",
     "hookimpl",
     "is_loopback",
     "job_queue",
     "leaves",
-    "matching",
     "merge_tables",
     "printable",
     "read_cache",

@@ -8,7 +8,7 @@ from typing import Any
 
 from bos import posix
 from bos.core.errors import ConfigError
-from bos.core.secrets import LONGEST_SECRET, Secrets, is_secret_name
+from bos.core.secrets import Secrets, is_secret_name
 from bos.core.sources import Sources
 from bos.core.threads import run_in_thread
 
@@ -123,11 +123,11 @@ class Expander:
                 process.kill()
                 process.wait()
                 raise self._error(key, f"its command took over {_COMMAND_SECONDS} s. Try it in a shell.") from None
-            text, complaint = (posix.read_at(each.fileno(), LONGEST_SECRET + 1, 0) for each in (output, errors))
+            text, complaint = (posix.read_at(each.fileno(), Secrets.MAX_LENGTH + 1, 0) for each in (output, errors))
         if status:
             why = self._secrets.redact(complaint.decode(errors="replace").strip().rpartition("\n")[2])[:200]
             raise self._error(key, f"its command ended with status {status}{why and f' ({why})'}. Try it in a shell.")
-        if not 0 < len(text.strip()) <= len(text) <= LONGEST_SECRET:
+        if not 0 < len(text.strip()) <= len(text) <= Secrets.MAX_LENGTH:
             raise self._error(key, "its command printed nothing, or over 16 KiB. Try it in a shell.")
         return text.decode(errors="replace").strip()
 

@@ -12,7 +12,6 @@ from bos.core.tables import leaves
 
 REDACTED = "[REDACTED]"
 
-LONGEST_SECRET = 16_384
 
 _SHORTEST = 8
 _SECRET_NAME = re.compile(
@@ -80,6 +79,9 @@ def _inside_quotes(value: str) -> list[str]:
 
 class Secrets:
     """The secrets that an app knows, and the means to hide them."""
+
+    MAX_LENGTH = 16_384
+    """Redact this far past a cut, so that it cannot split a secret."""
 
     def __init__(self) -> None:
         self.redacting = True

@@ -2,7 +2,7 @@
 
 from bos.gateway.asgi import Gateway
 from bos.gateway.cluster.jobs import cancel_message
-from bos.gateway.endpoints import Call, Endpoint, error_body, error_response, event_stream, frames_of
+from bos.gateway.endpoints import Call, Endpoint, event_stream
 from bos.gateway.hub import Frame, Subscription
 from bos.gateway.messages import Refusal, Ticket
 from bos.gateway.runtime import Runtime
@@ -17,8 +17,5 @@ __all__ = [
     "Subscription",
     "Ticket",
     "cancel_message",
-    "error_body",
-    "error_response",
     "event_stream",
-    "frames_of",
 ]

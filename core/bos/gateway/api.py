@@ -9,7 +9,7 @@ import pydantic
 from starlette.datastructures import UploadFile
 
 from bos.core import Decision, state_in
-from bos.gateway.endpoints import Call, Endpoint, event_stream, frames_of, json_response, openapi
+from bos.gateway.endpoints import Call, Endpoint, event_stream, json_response, openapi
 from bos.gateway.messages import Mode, Refusal, Ticket
 from bos.gateway.runtime import Runtime
 from bos.gateway.uploads import Uploads
@@ -133,7 +133,7 @@ async def send(call: Call) -> Any:
         can_ask = not plain if data.can_ask is None else data.can_ask
         ticket = await data.submit(runtime, chat_id, data.surface, durable=not plain, can_ask=can_ask)
         if streams:
-            return event_stream(frames_of(subscription), closing=listening.pop_all())
+            return event_stream(subscription.batches(), closing=listening.pop_all())
     if not data.wait:
         return json_response({"chat_id": chat_id, "message_id": message_id, "actor": ticket.message["actor"]}, 202)
     frame = await ticket.outcome

@@ -165,7 +165,7 @@ class Gateway:
             if scope["type"] == "websocket":
                 await WebSocket(scope, receive, send).close(1008, text)
             else:
-                await error_response(status, text)(scope, receive, send)
+                await error_response(Refusal(status, text))(scope, receive, send)
 
     @contextlib.asynccontextmanager
     async def _lifespan(self) -> AsyncIterator[None]:

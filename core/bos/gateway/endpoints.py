@@ -1,6 +1,5 @@
 """How a route is declared. The same declaration gives its validation and its OpenAPI description."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -17,7 +16,6 @@ from starlette.types import Receive, Scope, Send
 from bos.core import describe_exception
 from bos.core.json_schema import parse_json
 from bos.core.validation import key_path
-from bos.gateway.hub import Subscription
 from bos.gateway.messages import Refusal, status_of
 from bos.gateway.runtime import Runtime
 
@@ -25,7 +23,6 @@ if TYPE_CHECKING:
     from bos.gateway.asgi import Gateway
 
 MAX_BODY_BYTES = 4 * 2**20
-_KEEP_ALIVE_SECONDS = 15
 
 
 @dataclass(slots=True)
@@ -57,7 +54,10 @@ class Endpoint:
             result = await self.handler(Call(gateway, runtime, request, await self._data(request)))
             return result if isinstance(result, Response) else json_response(result)
         except Exception as error:  # noqa: BLE001 - an extension's route too
-            return error_response(status_of(error), runtime.app.services.secrets.redact(describe_exception(error)))
+            message = runtime.app.services.secrets.redact(describe_exception(error))
+            return error_response(
+                Refusal(status_of(error), message, error.headers if isinstance(error, Refusal) else {})
+            )
 
     async def _data(self, request: Request) -> Any:
         if self.model is None:
@@ -101,16 +101,9 @@ def json_response(value: Any, status: int = 200) -> Response:
     return Response(encoded(value), status, media_type="application/json")
 
 
-def error_body(status: int, message: str) -> dict[str, Any]:
-    """In OpenAI's shape, so that its clients show the message too."""
-    kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": status}}
-
-
-def error_response(status: int, message: str) -> Response:
-    """A response in the gateway's shape for errors."""
-    response = json_response(error_body(status, message), status)
-    response.headers.update({401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(status, {}))
+def error_response(refusal: Refusal) -> Response:
+    response = json_response(refusal.body, refusal.status)
+    response.headers.update(refusal.headers)
     return response
 
 
@@ -137,21 +130,6 @@ def event_stream(batches: AsyncIterator[Sequence[Any]], *, closing: ExitStack) -
     response = _EventStream(body(), media_type="text/event-stream", headers=headers)
     response.closing = closing
     return response
-
-
-async def frames_of(subscription: Subscription) -> AsyncIterator[list[dict[str, Any]]]:
-    """The frames of one message, up to its last; and an empty batch now and then while it is quiet."""
-    while True:
-        try:
-            async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
-                frames = await subscription.take()
-        except TimeoutError:
-            yield []
-            continue
-        frames = frames or [{"type": "error", "text": "This client read too slowly. The turn goes on.", "status": 408}]
-        yield frames
-        if frames[-1]["type"] in ("turn_end", "error", "steered"):
-            return
 
 
 def openapi(endpoints: Sequence[Endpoint], version: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import itertools
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ Frame: TypeAlias = dict[str, Any]
 
 REPLAY_BYTES = 8 * 2**20
 BACKLOG_BYTES = 8 * 2**20
+_KEEP_ALIVE_SECONDS = 15
 _FRAME_BYTES = 500  # what a frame costs in memory, apart from its text
 
 
@@ -43,6 +44,20 @@ class Subscription:
         frames, self._frames = self._frames, []
         self._bytes = self._bytes if self.fell_behind else 0
         return frames
+
+    async def batches(self) -> AsyncIterator[list[Frame]]:
+        """The frames of one message, up to its last; and an empty batch now and then while it is quiet."""
+        while True:
+            try:
+                async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
+                    frames = await self.take()
+            except TimeoutError:
+                yield []
+                continue
+            too_slow = {"type": "error", "text": "This client read too slowly. The turn goes on.", "status": 408}
+            yield (frames := frames or [too_slow])
+            if frames[-1]["type"] in ("turn_end", "error", "steered"):
+                return
 
 
 class Hub:

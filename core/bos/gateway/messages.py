@@ -11,14 +11,23 @@ Mode: TypeAlias = Literal["queue", "steer", "interrupt"]
 
 MAX_WAITING_IN_CHAT = 32
 MAX_WAITING = 5000
+_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
 
 
 class Refusal(BosError):
     """The gateway will not do it. `status` is the HTTP status that says why."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.headers = {**_HEADERS.get(status, {}), **(headers or {})}
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """In OpenAI's shape, so that its clients show the message too."""
+        status = self.status
+        kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+        return {"error": {"message": str(self), "type": kind, "param": None, "code": status}}
 
 
 def status_of(error: BaseException) -> int:

@@ -8,8 +8,9 @@ from bos.config.agents import Layer
 from bos.config.checking import Checker
 from bos.config.runtime import main_actor
 from bos.config.workspace import StrPath, Workspace
-from bos.core import Agent, AgentSpec, Approver, BosError, ConfigError, Registry, Services, merge_tables
+from bos.core import Agent, AgentSpec, Approver, BosError, ConfigError, Services, merge_tables
 from bos.core.extensions.index import Loading
+from bos.core.extensions.registry import Registry
 from bos.sdk.startup import Started, keep_state_out_of_git, start
 
 

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bos.config.layers import read_table
-from bos.core import Finding, Registry
+from bos.core import Finding
 from bos.core.extensions.hooks import HookSpecs
 from bos.core.extensions.installed import GROUPS, canonical_name, scan_installed
 from bos.core.extensions.modules import Rank
 from bos.core.extensions.points import HOOK, declared_by
+from bos.core.extensions.registry import Registry
 
 _DECORATOR = re.compile(rb"^@(p?ep_\w+|hookimpl)\b", re.MULTILINE)
 

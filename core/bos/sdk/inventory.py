@@ -4,9 +4,10 @@ import inspect
 import re
 from typing import Any
 
-from bos.core import ConfigError, Extension, Registry, did_you_mean
+from bos.core import ConfigError, Extension, did_you_mean
 from bos.core.extensions.modules import ModuleState
 from bos.core.extensions.points import HOOK, POINT
+from bos.core.extensions.registry import Registry
 from bos.core.extensions.settings import settings_of
 from bos.core.extensions.signatures import signature_of
 from bos.core.secrets import Secrets

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from bos import testing
-from bos.core import Cluster, Envelope, StoreError
+from bos.core import Envelope, StoreError
+from bos.core.cluster import Cluster
 from bos.exts.postgres import cluster_news
 from support.postgres_nodes import SERVICES, Nodes, soon
 

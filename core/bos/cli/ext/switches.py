@@ -5,8 +5,8 @@ from pathlib import Path
 from bos.cli.examining import examine
 from bos.cli.output import print_text
 from bos.cli.workspaces import current_workspace
-from bos.config import Workspace, save_value
-from bos.config.editing import own_layers
+from bos.config import Workspace
+from bos.config.editing import own_layers, save_value
 from bos.config.layers import read_table, user_config_file
 from bos.core import ConfigError, Problem, did_you_mean
 from bos.core.extensions.installed import canonical_name

@@ -18,7 +18,7 @@ from bos.cli.scaffold.rendering import render
 from bos.cli.scaffold.writing import creating, require_absent
 from bos.cli.workspaces import current_workspace
 from bos.core import ConfigError, clean_text
-from bos.core.agent.spec import select
+from bos.core.agent.spec import select_by
 from bos.core.extensions.discovery import DEFAULT_ENTRIES
 from bos.core.extensions.modules import Rank
 from bos.sdk.examined import ExaminedApp
@@ -103,5 +103,5 @@ def _obstacles(point: str, name: str, app: ExaminedApp, package: Package | None)
     if key := {"ep_tool": "tools", "ep_plugin": "plugins"}.get(point):
         tables = {f"agents.{agent}": table for agent, table in app.config.get("agents", {}).items()}
         for where, table in {"agent.defaults": app.config.get("agent", {}).get("defaults", {}), **tables}.items():
-            if not select([name], table.get(key, {})):
+            if not select_by([name], table.get(key, {})):
                 yield f'[{where}] leaves it out. To use it there, add "{name}" to {key}.enabled.'

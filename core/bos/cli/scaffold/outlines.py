@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bos.cli.scaffold.rendering import render
-from bos.core import ConfigError, ExtensionPoint, Registry, did_you_mean
+from bos.core import ConfigError, ExtensionPoint, did_you_mean
 from bos.core.extensions.modules import Rank
 from bos.core.extensions.points import HOOK, POINT
+from bos.core.extensions.registry import Registry
 from bos.core.services import DEFAULT_SERVICES
 
 KINDS = ("tool", "provider", "agent", "plugin", "turn_interceptor", "channel", *DEFAULT_SERVICES)

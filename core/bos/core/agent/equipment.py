@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bos.core.agent.interceptors import Chain, Link, build_chain
-from bos.core.agent.spec import AgentSpec, matching, select
+from bos.core.agent.spec import AgentSpec, select, select_by
 from bos.core.agent.tool import Tool
 from bos.core.contexts import TurnContext
 from bos.core.contract import AGENT_PLUGIN_METHODS, AgentPlugin, HarnessPlugin, ep_tool
@@ -74,7 +74,7 @@ async def equip(spec: AgentSpec, services: Services) -> Equipment:
     exempt = (tool.name for by, tool in declared if by.name in always and not by.metadata.get("filtered_tools"))
     chosen = {*_usable(available, spec.tools, registry), *exempt}
     # Sorted, because a provider's prompt cache needs the same bytes on every turn.
-    names = select(sorted(chosen), {"disabled": services.disabled_tools})
+    names = select(sorted(chosen), disabled=services.disabled_tools)
     tools = {name: Tool(available[name], registry, spec.tool_timeout) for name in names}
     _warn_of_unknown_names(spec, services, available, len(selected) == len(optional))
     schemas = [tool.schema for tool in tools.values() if not tool.extension.metadata.get("hidden")]
@@ -100,7 +100,7 @@ def _plugin_tools(
 
 def _usable(available: dict[str, Extension], table: Mapping[str, Any], registry: Registry) -> list[str]:
     """The selected names, less those that lack a module. One that was asked for by name gets a warning."""
-    problems = {name: available[name].why_unusable() for name in select(list(available), table)}
+    problems = {name: available[name].why_unusable() for name in select_by(available, table)}
     named = {pattern.lower() for pattern in table.get("enabled", ())}
     for name, problem in problems.items():
         if problem and name.lower() in named:
@@ -164,7 +164,7 @@ async def _running(extension: Extension, services: Services) -> AsyncIterator[Ha
 def _base_prompt(spec: AgentSpec, tools: dict[str, Tool]) -> str:
     usages = {name: tool.extension.metadata.get("usage") for name, tool in tools.items()}
     for pattern, usage in spec.tools.get("usages", {}).items():
-        usages.update(dict.fromkeys(matching(pattern, tools), usage))
+        usages.update(dict.fromkeys(select(tools, [pattern]), usage))
     guidance = "\n".join(f'<tool name="{name}">\n{usage.strip()}\n</tool>' for name, usage in usages.items() if usage)
     listed = guidance and f"<available_tools>\n{guidance}\n</available_tools>"
     return "\n\n".join(filter(None, [spec.prompt_prefix.strip(), spec.system_prompt.strip(), listed]))
@@ -175,7 +175,7 @@ def _warn_of_unknown_names(spec: AgentSpec, services: Services, tools: Collectio
 
     def check(key: str, patterns: Iterable[str], names: Collection[str]) -> None:
         for pattern in patterns:
-            if "*" not in pattern and not matching(pattern, names):
+            if "*" not in pattern and not select(names, [pattern]):
                 hint = did_you_mean(pattern, names, list_choices=False) or " Install it, or remove the name."
                 registry.warn(f"Agent {spec.name!r}: {key} names {pattern!r}, which is not available.{hint}")
 

@@ -36,14 +36,24 @@ class AgentSpec:
         values = {key.replace("-", "_"): value for key, value in table.items() if key != "_parent"}
         return cls(**{"agent_name": name, **values, "name": name})
 
+    def allowed_tools(self, names: Iterable[str]) -> list[str]:
+        """Those that the agent's `tools` lists let through."""
+        return select_by(names, self.tools)
 
-def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    """The names that an `enabled` or `disabled` entry means: any letter case, with `*` for any text."""
-    return [name for name in names if fnmatchcase(name.lower(), pattern.lower())]
+
+def select(names: Iterable[str], enabled: Iterable[str] = ("*",), disabled: Iterable[str] = ()) -> list[str]:
+    """The names that `enabled` includes, in its order, less those that `disabled` excludes.
+
+    An entry matches in any letter case, with `*` for any text.
+    """
+    lowered = {name: name.lower() for name in names}
+
+    def matching(patterns: Iterable[str]) -> list[str]:
+        return [name for pattern in patterns for name, low in lowered.items() if fnmatchcase(low, pattern.lower())]
+
+    excluded = set(matching(disabled))
+    return [name for name in dict.fromkeys(matching(enabled)) if name not in excluded]
 
 
-def select(names: Sequence[str], table: Mapping[str, Any]) -> list[str]:
-    """The names that `enabled` includes, in its order, less those that `disabled` excludes."""
-    excluded = {name for pattern in table.get("disabled", ()) for name in matching(pattern, names)}
-    included = (name for pattern in table.get("enabled", ["*"]) for name in matching(pattern, names))
-    return [name for name in dict.fromkeys(included) if name not in excluded]
+def select_by(names: Iterable[str], table: Mapping[str, Any]) -> list[str]:
+    return select(names, table.get("enabled", ["*"]), table.get("disabled", ()))

@@ -39,6 +39,11 @@ class Origin(NamedTuple):
         return f"{self.name} {self.version}".rstrip()
 
     @property
+    def kind(self) -> str:
+        """One of "built-in", "package", "workspace" and "program"."""
+        return self.rank.name.lower().replace("_", "-")
+
+    @property
     def short_name(self) -> str:
         """What `disabled_extensions` knows it by."""
         return os.path.basename(self.name)

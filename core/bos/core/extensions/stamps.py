@@ -51,6 +51,12 @@ def files_under(folder: str, seen: set[str] | None = None) -> list[str]:
     return files
 
 
+def file_version(path: str) -> str | None:
+    """A key to cache what is read from a file next. None if it has changed so lately that another change could hide."""
+    stamp = Stamp([("file", path)], {})
+    return stamp.digest if stamp.settled_before(time.time_ns()) else None
+
+
 class Stamp:
     """A digest of the present state of some inputs."""
 

@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from bos.core import Cluster, Job, JobQueue, Services, StoreError
+from bos.core import Job, JobQueue, Services, StoreError
+from bos.core.cluster import Cluster
 from bos.gateway.cluster.approvals import SharedApprovals
 from bos.gateway.cluster.board import Board
 from bos.gateway.cluster.jobs import KIND, job_id_of, jobs_of, open_jobs, outcome_of, payload_of

@@ -10,7 +10,6 @@ from typing import Any
 from bos.core import (
     AgentPlugin,
     HarnessPlugin,
-    Rank,
     Stage,
     ToolContext,
     ToolRegistry,
@@ -57,7 +56,7 @@ class _Catalogue(AgentPlugin):
         return [self]
 
     async def intercept(self, stage: Stage, context: TurnContext) -> None:
-        may_search = select([_SEARCH["name"]], {"disabled": context.services.disabled_tools})
+        may_search = select([_SEARCH["name"]], disabled=context.services.disabled_tools)
         if len(context.tools) <= self._max_tools or not may_search:
             return
         self._held_back = self._held_back or self._long_tail(context)
@@ -74,10 +73,10 @@ class _Catalogue(AgentPlugin):
         groups: dict[int, dict[str, Schema]] = {}
         for tool in context.tools:
             extension = registered.get(name := tool["function"]["name"])
-            rank = extension.origin.rank if extension else Rank.BUILT_IN
+            kind = extension.origin.kind if extension else "built-in"
             if name.startswith("mcp__"):  # a plugin adds them, but a large server must not displace the file tools
-                rank = Rank.PACKAGE
-            groups.setdefault({Rank.BUILT_IN: 0, Rank.PACKAGE: 2}.get(rank, 1), {})[name] = tool
+                kind = "package"
+            groups.setdefault({"built-in": 0, "package": 2}.get(kind, 1), {})[name] = tool
         room = self._max_tools - 1
         tail: dict[str, Schema] = {}
         for _, group in sorted(groups.items()):

@@ -1,6 +1,6 @@
 """Scores an attempt by a command's exit status."""
 
-from bos.core import LONGEST_SECRET, BosError, Services
+from bos.core import BosError, Secrets, Services
 from bos.exts.evaluation.contract import Attempt, Score
 from bos.exts.evaluation.isolation import app_in
 from bos.exts.shell.contract import confined_like_bash, environment, run_with_input
@@ -17,7 +17,7 @@ async def verify(services: Services, attempt: Attempt, command: str, timeout: fl
     async with app_in(copy, services) as app:  # what the command runs was written by a model
         argv = await confined_like_bash(app.services, ["bash", "-c", "--", copy.relocate(command)])
     env = {name: copy.relocate(value) for name, value in environment(services).items()}
-    answer, kept = attempt.outcome.answer, LONGEST_SECRET + 4 * _KEPT_CHARACTERS
+    answer, kept = attempt.outcome.answer, Secrets.MAX_LENGTH + 4 * _KEPT_CHARACTERS
     code, output = await run_with_input(argv, copy.workspace, env, timeout, answer, kept_bytes=kept)
     end = services.secrets.redact(output)[-_KEPT_CHARACTERS:].strip()
     status = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"

@@ -8,7 +8,7 @@ from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
 from bos import posix
-from bos.core import LONGEST_SECRET, TurnContext, printable
+from bos.core import Secrets, TurnContext, printable
 
 _TIMEOUT_SECONDS = 1
 _OWN_SURFACES = ("cli", "tui")
@@ -39,7 +39,7 @@ async def read_clipboard(turn: TurnContext, limit: int) -> Clipboard:
         return Clipboard("unavailable")
     try:
         # More than is kept, so that a secret at the cut is still recognised.
-        data = await _start_of_output(command, env, 4 * limit + LONGEST_SECRET)
+        data = await _start_of_output(command, env, 4 * limit + Secrets.MAX_LENGTH)
     except TimeoutError:
         return Clipboard("timed_out")
     except OSError:

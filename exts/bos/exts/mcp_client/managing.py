@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any
 
-from bos.config import layer_to_edit, save_value
 from bos.core import BosError, ConfigError, Services, did_you_mean
 from bos.exts.mcp_client.config import SECTION, check_id, check_table
 from bos.exts.mcp_client.definition import Definition, definitions
@@ -52,7 +51,7 @@ async def add_server(app: BosApp, name: str, table: Mapping[str, Any]) -> str:
         raise ConfigError(f"{SECTION}.{name}: {error}") from None
     if name in app.services.sections.get(SECTION, {}):
         raise ConfigError(f"There is already an MCP server {name!r}. Remove it first, or choose another id.")
-    save_value(file := layer_to_edit(app.workspace, [SECTION, name]).source, [SECTION, name], table)
+    app.workspace.save_value(file := app.workspace.file_to_edit([SECTION, name]), [SECTION, name], table)
     return file
 
 
@@ -64,7 +63,7 @@ async def remove_server(app: BosApp, name: str) -> list[str]:
         sources = " and ".join(each.source for each in layers)
         raise ConfigError(f"The MCP server {name!r} is in no file: it comes from {sources}. Remove it there.")
     for file in files:
-        save_value(file, [SECTION, name], None)
+        app.workspace.save_value(file, [SECTION, name], None)
     if definition.written.get("auth") == "oauth":
         with suppress(BosError):  # without its variables, there is no telling which login it had
             definition.login_file.unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import os
 
-from bos.core import ConfigError, Extension, Problem, Rank, Services, ToolCaller, did_you_mean, matching
+from bos.core import ConfigError, Extension, Problem, Services, ToolCaller, did_you_mean, select
 from bos.exts.mcp_server.contract import allowed_roots, pep_mcp_tool
 from bos.exts.mcp_server.options import SECTION, options_of
 
@@ -40,7 +40,7 @@ async def _obstacles(services: Services, tool: Extension) -> list[str]:
     name, found = tool.name, []
     permissions = services.sections.get("permissions", {})
     allowed = ["*"] if permissions.get("skip_requests") else permissions.get("allowed_tools")
-    if any(matching(pattern, [name]) for pattern in services.disabled_tools):
+    if select([name], services.disabled_tools):
         found.append(f"{name} is also in options.disabled_tools. Remove it from one list.")
     if tool.metadata.get("runs_agent") or tool.metadata.get("queues_agent"):
         if allowed is None and tool.metadata.get("runs_agent"):
@@ -54,7 +54,7 @@ async def _obstacles(services: Services, tool: Extension) -> list[str]:
         except ConfigError as error:
             cause = str(error).partition(" Choose one of:")[0]
             found.append(f"{name} needs a model. {cause} Set `model` in [agent.defaults], or BOS_MODEL.")
-    elif _needs_approval(tool) and not any(matching(pattern, [name]) for pattern in allowed or ()):
+    elif _needs_approval(tool) and not select([name], allowed or ()):
         found.append(
             f"{name} needs approval, and there is nobody to ask, so it needs a non-interactive policy. "
             f'In [permissions], set allowed_tools = ["{name}"].'
@@ -64,5 +64,5 @@ async def _obstacles(services: Services, tool: Extension) -> list[str]:
 
 def _needs_approval(tool: Extension) -> bool:
     # The built-in tools that change things ask as they run, so they do not declare it.
-    changes_things = tool.origin.rank == Rank.BUILT_IN and not tool.metadata.get("read_only")
+    changes_things = tool.origin.kind == "built-in" and not tool.metadata.get("read_only")
     return bool(tool.metadata.get("requires_approval")) or changes_things

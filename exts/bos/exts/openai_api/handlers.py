@@ -17,10 +17,7 @@ from bos.gateway import (
     Frame,
     Refusal,
     Subscription,
-    error_body,
-    error_response,
     event_stream,
-    frames_of,
 )
 
 MAX_BODY_BYTES = 32 * 2**20  # images come inline, and again with each later message
@@ -56,9 +53,8 @@ async def complete(call: Call) -> Any:
         batches = _batches(subscription, turn) if is_live else _last_only(turn, request)
         first = await _first_news(batches, turn)
         if first and first[-1]["type"] == "error":
-            response = error_response(first[-1]["status"], first[-1]["text"])
-            response.headers["x-should-retry"] = "false"  # the turn has made its own retries, and its tools have run
-            return response
+            # The turn has made its own retries, and its tools have run.
+            raise Refusal(first[-1]["status"], first[-1]["text"], {"x-should-retry": "false"})
         if request.stream:
             return event_stream(_chunks(request, head, first, batches), closing=closing.pop_all())
     message = {"role": "assistant", "content": first[-1]["text"], "refusal": None}
@@ -67,7 +63,7 @@ async def complete(call: Call) -> Any:
 
 
 async def _batches(subscription: Subscription, turn: asyncio.Task[Frame]) -> AsyncIterator[list[Frame]]:
-    async for frames in frames_of(subscription):
+    async for frames in subscription.batches():
         if frames and frames[-1]["type"] in ("turn_end", "error") and not subscription.fell_behind:
             await asyncio.shield(turn)  # so that the chat is gone when the client has its answer
         yield frames
@@ -119,7 +115,7 @@ async def _chunks(
         if (last := frames[-1])["type"] == "error":
             raise Refusal(last["status"], last["text"])
     except Refusal as error:
-        yield [error_body(error.status, str(error))]
+        yield [error.body]
         return
     wants_usage = request.stream_options and request.stream_options.include_usage
     usage = [{**head, "choices": [], "usage": _usage(last)}] if wants_usage else []

@@ -55,7 +55,7 @@ class StagedWorkflow(HarnessPlugin):
         options: Options = services.sections[STAGED_WORKFLOW]
         self._gate = AgentPlugin()
         if options.get("enabled"):
-            if not select([TOOL], {"disabled": services.disabled_tools}):
+            if not select([TOOL], disabled=services.disabled_tools):
                 message = f"disables {TOOL}, without which {STAGED_WORKFLOW} allows no change. Remove one of the two."
                 raise ConfigError(services.registry.sources.problem("options.disabled_tools", message))
             self._gate = Gate(_prompt(options, services), asks=options.get("require_approval_before_execute", True))

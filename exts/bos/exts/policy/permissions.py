@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
-from bos.core import About, ApprovalRequest, Services, hookimpl, matching
+from bos.core import About, ApprovalRequest, Services, hookimpl, select
 
 _STORES = ("ep_chat_store", "ep_mail_route", "pep_memory_backend")
 
@@ -53,5 +53,5 @@ def _moved_stores(services: Services) -> Iterator[Path]:
 @hookimpl
 def bos_approval(request: ApprovalRequest) -> bool | None:
     permissions: Permissions = request.turn.services.sections.get("permissions", {})
-    by_name = any(matching(pattern, [request.call.name]) for pattern in permissions.get("allowed_tools", ()))
+    by_name = bool(select([request.call.name], permissions.get("allowed_tools", ())))
     return True if permissions.get("skip_requests") or (by_name and not request.protected) else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bos.core import Services, matching
+from bos.core import Services, select
 
 # Nobody is there to page through output, type a password or close an editor.
 _UNATTENDED = {
@@ -21,6 +21,6 @@ _UNATTENDED = {
 
 
 def environment(services: Services, pass_env: Sequence[str] = ()) -> dict[str, str]:
-    passed = {name for pattern in pass_env for name in matching(pattern, services.env)}
+    passed = set(select(services.env, pass_env))
     withheld = services.secrets.variables - passed
     return {name: value for name, value in services.env.items() if name not in withheld} | _UNATTENDED

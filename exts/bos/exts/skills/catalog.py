@@ -2,12 +2,11 @@
 
 import os
 import re
-import time
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from bos.core import ConfigError, Stamp, read_cache, read_text, split_frontmatter, write_cache
+from bos.core import ConfigError, file_version, read_cache, read_text, split_frontmatter, write_cache
 from bos.exts.skills.contract import Skill
 
 MAX_DESCRIPTION = 1024
@@ -32,23 +31,22 @@ def describe_skills(files: Mapping[str, str], cache_key: str, warn: Callable[[st
     """The skills that are sound. Only a file that is new, changed or broken is parsed."""
     if not files:
         return []
-    started = time.time_ns()
     cache_name = f"skills-{zlib.crc32(ascii(cache_key).encode()):08x}"
     cached: dict[str, str] = read_cache(cache_name) or {}
-    parser = Stamp([("file", __file__)], {}).digest
+    parser = file_version(__file__)
     settled, skills = {}, []
     for name, file in files.items():
-        stamp = Stamp([("file", file)], {}, parser)
+        key = parser and (version := file_version(file)) and parser + version
         try:
             if not _NAME.fullmatch(name):
                 raise ConfigError(f"{file}: its folder's name must be up to 64 letters, digits and hyphens.")
-            description = cached.get(stamp.digest) or parse_skill(file)[0]
+            description = (key and cached.get(key)) or parse_skill(file)[0]
         except ConfigError as error:
             warn(f"{error} Until that is fixed, the skill is left out.")
             continue
         skills.append(Skill(name, description, os.path.dirname(file)))
-        if stamp.digest in cached or stamp.settled_before(started):
-            settled[stamp.digest] = description
+        if key:
+            settled[key] = description
     if settled != cached:
         write_cache(cache_name, settled)
     return skills

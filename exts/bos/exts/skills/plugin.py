@@ -15,7 +15,6 @@ from bos.core import (
     check_binding,
     did_you_mean,
     ep_plugin,
-    matching,
     select,
 )
 from bos.exts.skills import listing
@@ -44,17 +43,17 @@ class SkillsPlugin(HarnessPlugin):
 
     async def bind(self, config: Mapping[str, Any]) -> AgentPlugin:
         loader, found = await self._source(config["loader"], config["skill_dirs"])
-        names = select(list(found), {"enabled": config["allow"], "disabled": config["exclude"]})
+        names = select(found, config["allow"], config["exclude"])
         for key, known in ("allow", list(found)), ("exclude", list(found)), ("preload", names):
             for pattern in config[key]:
-                if "*" not in pattern and not matching(pattern, known):
+                if "*" not in pattern and not select(known, [pattern]):
                     self._services.registry.warn(
                         f"Agent {config['agent_name']!r}: SkillsPlugin's {key} names the skill {pattern!r}, which is "
                         f"not available.{did_you_mean(pattern, known)}"
                     )
         if not names:
             return AgentPlugin()
-        preloaded = await self._preload(loader, [found[name] for name in select(names, {"enabled": config["preload"]})])
+        preloaded = await self._preload(loader, [found[name] for name in select(names, config["preload"])])
         listed = [found[name] for name in names if name not in preloaded]
         available = listing.available_section(listed, self._services.capability_limit) if listed else ""
         redact = self._services.secrets.redact

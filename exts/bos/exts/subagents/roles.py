@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bos.core import Services, did_you_mean, matching, select
+from bos.core import Services, did_you_mean, select
 
 _DESCRIPTION_CHARACTERS = 300
 
@@ -13,12 +13,12 @@ def roles_of(binding: Mapping[str, Any], services: Services) -> dict[str, str]:
     agents = services.agents.agent_descriptions()
     for key in ("enabled", "disabled"):
         for pattern in binding[key]:
-            if "*" not in pattern and not matching(pattern, agents):
+            if "*" not in pattern and not select(agents, [pattern]):
                 services.registry.warn(
                     f"Agent {binding['agent_name']!r}: SubagentPlugin.{key} names {pattern!r}, which is not an agent."
                     f"{did_you_mean(pattern, agents)}"
                 )
-    return {name: agents[name] for name in select(list(agents), binding)}
+    return {name: agents[name] for name in select(agents, binding["enabled"], binding["disabled"])}
 
 
 def listing(roles: Mapping[str, str], services: Services) -> str:

@@ -9,7 +9,7 @@ import time
 from typing import BinaryIO
 
 from bos import posix
-from bos.core import LONGEST_SECRET, ConfigError, Secrets, ToolError, did_you_mean
+from bos.core import ConfigError, Secrets, ToolError, did_you_mean
 
 _SMALLEST_PAGE = 100
 _BLOCK_BYTES = 2**18
@@ -33,8 +33,8 @@ def read_page(
             file.seek(max(min(byte_offset, size), bom))
             skipped = _skip_lines(file, line_offset)
             start = file.tell()
-            before = file.read(start - file.seek(max(start - LONGEST_SECRET, 0)))
-            onwards = file.read(page_bytes + LONGEST_SECRET)
+            before = file.read(start - file.seek(max(start - Secrets.MAX_LENGTH, 0)))
+            onwards = file.read(page_bytes + Secrets.MAX_LENGTH)
             data = onwards[: page_bytes + 1]
     except FileNotFoundError:
         raise missing_file(path, name) from None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bos import posix
-from bos.core import LONGEST_SECRET, Secrets, ToolError, run_in_thread
+from bos.core import Secrets, ToolError, run_in_thread
 from bos.exts.tools import search_process
 from bos.exts.tools.path_policy import PathPolicy
 from bos.exts.tools.walking import DEFAULT_IGNORE
@@ -67,7 +67,7 @@ class Search(NamedTuple):
             raise ToolError(f"Cannot read {name}: Permission denied.")
         size = _PAGE_RESULTS[kind]
         request = search_process.Request(
-            kind, pattern, self.root, self.policy, self.ignore, offset, size + 1, self.timeout, LONGEST_SECRET
+            kind, pattern, self.root, self.policy, self.ignore, offset, size + 1, self.timeout, Secrets.MAX_LENGTH
         )
         hits, complete = await _run(request)
         results = [hit.label + self.secrets.redact_excerpt(hit.before, hit.text, hit.after) + hit.mark for hit in hits]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, cast, get_args
 
-from bos.config import layer_to_edit, save_value, with_value
 from bos.core import value_at
 from bos.exts.tui.options import SECTION, Mode, Options
 
@@ -51,13 +50,12 @@ async def pick_and_edit(app: "ChatApp") -> None:
 async def edit(app: "ChatApp", setting: Setting) -> None:
     workspace = app.bos.workspace
     names = setting.key.split(".")
-    file = layer_to_edit(workspace, names, for_user=setting.is_own and workspace.is_preset).source
+    file = workspace.file_to_edit(names, for_user=setting.is_own and workspace.is_preset)
     if (value := await _new_value(app, setting)) is None:
         return
     if setting is _MODEL:  # a gateway with an unknown provider would not start again
         app.bos.services.llm.resolve_model(value)
-    save_value(file, names, value)
-    workspace.config = with_value(workspace.config, names, value)
+    workspace.save_value(file, names, value)
     if setting.is_own:
         app.use_options(cast(Options, {setting.key.rpartition(".")[2]: value}))
     app.say(f"{setting.label}: {_shown(app, setting) or 'none'}. This applies {setting.applies}. Saved in {file}.")

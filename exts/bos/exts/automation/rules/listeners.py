@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from bos.core import ConfigError, Services, did_you_mean, leaves, matching
+from bos.core import ConfigError, Services, did_you_mean, leaves, select
 from bos.exts.automation.rules.contract import CHAIN, pep_rule_action
 from bos.exts.automation.rules.events import FIELDS, OF_EVERY_EVENT, PLACEHOLDER, STATUSES, TABLES, Event, field_of
 from bos.exts.automation.rules.plugin import HOOKS, INGRESS, RULES
@@ -44,7 +44,7 @@ class Listener(NamedTuple):
         if self.event == "token_pressure" and event["percent"] < self.table.get("percent", PERCENT):
             return False
         values = ((field_of(event, field), patterns) for field, patterns in self.patterns.items())
-        return all(value and any(matching(each, [value]) for each in patterns) for value, patterns in values)
+        return all(value and select([value], patterns) for value, patterns in values)
 
     def action(self, services: Services) -> tuple[str, dict[str, Any]]:
         """A rule's type of action, and its checked settings."""
@@ -96,7 +96,7 @@ def _trigger_mistakes(services: Services, listener: Listener) -> Iterator[tuple[
         elif not (patterns and all(isinstance(each, str) for each in patterns)):
             yield f"match.{field}", "should be a string, or a list of them."
         elif name == "status":
-            for each in (each for each in patterns if not matching(each, STATUSES[event])):
+            for each in (each for each in patterns if not select(STATUSES[event], [each])):
                 yield "match.status", f"is never {each!r}.{did_you_mean(each, STATUSES[event])}"
 
 

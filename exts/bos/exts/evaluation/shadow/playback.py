@@ -2,7 +2,7 @@
 
 import os
 
-from bos.core import ApprovalRequest, Rank, Stage, ToolCallRequest, ToolError, TurnContext
+from bos.core import ApprovalRequest, Stage, ToolCallRequest, ToolError, TurnContext
 from bos.exts.evaluation.file_tools import PATH_ARGUMENTS, READING_TOOL, SEARCHING_TOOLS, WRITING_TOOLS
 from bos.exts.evaluation.isolation.listing import is_own
 from bos.exts.evaluation.shadow import stage as staging
@@ -33,7 +33,7 @@ class Playback:
         call, tool = context.tool_call, context.tool
         if not (call and tool) or context.tool_result is not None:
             return
-        is_contained = tool.origin.rank == Rank.BUILT_IN and (
+        is_contained = tool.origin.kind == "built-in" and (
             call.name in TOOLS_WITHIN_THE_CHAT or self._stays(context, call)
         )
         if not is_contained and not self._play(context, call):
