@@ -25,8 +25,8 @@ def test_html_becomes_markdown(site):
     <img alt="cup" src="data:image/png;base64,AAAA"></p><pre>x  = 1</pre>"""
     site.serve(page, path="/a/b/c")
     assert read(site.redirect("/a/b/c")) == (
-        f"Redirected to {site.url}/a/b/c\n\nTea\n\nIntro\n\n# Brew\n\nUse [a_pot]({site.url}/a/pots?a=1), now.\n"
-        "![cup]()\n\n```\nx  = 1\n```"
+        f"Redirected to {site.url}/a/b/c\n\nTea\n\nIntro\n\n# Brew\n\nUse [a_pot]({site.url}/a/pots?a=1), now. "
+        "![cup](<>)\n\n```\nx  = 1\n```"
     )
 
 
@@ -41,12 +41,13 @@ def test_links_follow_the_base_element(site):
         ("é", None, "é"),
         ("чай".encode("koi8-r"), "text/plain; charset=KOI8-R", "чай"),
         ("tea".encode("utf-16"), "text/plain", "tea"),
+        ("tea".encode("utf-32"), "text/plain; charset=utf-8", "tea"),
         ("é", "text/plain; charset=nonsense", "é"),
         ('<meta charset="shift_jis">お茶'.encode("shift_jis"), "text/html", "お茶"),
         ("<div>" * 3000 + "deep", "text/html", "deep"),
         ("", "text/html", "The page has no text. It may need JavaScript."),
     ],
-    ids=["json", "untyped", "header", "bom", "unknown charset", "meta", "nested", "empty"],
+    ids=["json", "untyped", "header", "bom", "bom over header", "unknown charset", "meta", "nested", "empty"],
 )
 def test_text_is_read(site, content, kind, text):
     assert read(site.serve(content, kind)) == text
@@ -59,7 +60,7 @@ def test_binary_content_is_refused(site, content, kind):
 
 
 def test_a_module_in_the_current_folder_is_not_imported(site):
-    Path("markdownify.py").write_text("raise SystemExit(1)")
+    Path("turbohtml.py").write_text("raise SystemExit(1)")
     assert read(site.serve("<b>Hi</b>")) == "**Hi**"
 
 
@@ -87,8 +88,8 @@ def test_failures_are_explained(site):
 
 
 def test_the_time_limit_covers_conversion(site):
-    with pytest.raises(ToolError, match="within 1 s"):
-        read(site.serve("<ol>" + "<li>x</li>" * 400_000), timeout=1)
+    with pytest.raises(ToolError, match=r"within 0\.3 s"):
+        read(site.serve("<a href=a>" * 500_000), timeout=0.3)
 
 
 def test_only_http_is_fetched(site, tmp_path):
@@ -180,3 +181,8 @@ def test_addresses_are_classified():
 def test_a_table_needs_no_end_tags(site):
     site.serve("<table><tr><th>a<th>b<tr><td>1<td>2</table>", path="/t")
     assert read(f"{site.url}/t") == "| a | b |\n| --- | --- |\n| 1 | 2 |"
+
+
+def test_a_table_with_merged_cells_stays_bare_html(site):
+    url = site.serve('<table class="wide"><tr><td colspan="2" style="color: red">a<tr><td>1<td>2</table>')
+    assert read(url) == '<table><tbody><tr><td colspan="2">a</td></tr><tr><td>1</td><td>2</td></tr></tbody></table>'
