@@ -5,26 +5,41 @@ import importlib
 import inspect
 from pathlib import Path
 
+from bos import exts
 from bos.core import ExtensionPoint
 
 PACKAGES = ["bos.core", "bos.config", "bos.sdk", "bos.gateway", "bos.cli", "bos.testing"]
 
 
 def reference(table):
-    yield (
-        "These names, `bos.posix`, and each extension's `contract` module are public. Anything else, and any name that "
-        "starts with `_`, may change."
-    )
+    yield "These names are public. Anything else may change, as may any attribute that starts with `_`."
     for package in map(importlib.import_module, PACKAGES):
-        yield from [f"## `{package.__name__}`", package.__doc__]
+        yield from [f"## `{package.__name__}`", summary(package.__doc__)]
         yield table(["Name", ""], (row(package, name) for name in package.__all__))
+    for contract in contracts():
+        points = [name for name, value in vars(contract).items() if isinstance(value, ExtensionPoint)]
+        classes = [
+            name for name, each in inspect.getmembers(contract, inspect.isclass) if inspect.getmodule(each) is contract
+        ]
+        if points:
+            names = [*(name for name in classes if name[0] != "_"), *points]
+            yield from [f"## `{contract.__name__}`", table(["Name", ""], (row(contract, name) for name in names))]
+
+
+def contracts():
+    root = Path(exts.__file__).parent
+    for file in sorted(root.rglob("contract.py")):
+        yield importlib.import_module(".".join(["bos.exts", *file.parent.relative_to(root).parts, "contract"]))
 
 
 def row(package, name):
     """From the source, where annotations read the same on every version of Python."""
     statement, following = definition(package, name)
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
-        arguments = ast.unparse(statement.args).replace("'", "")
+        for argument in (*statement.args.posonlyargs, *statement.args.args, *statement.args.kwonlyargs):
+            if isinstance(argument.annotation, ast.Constant):  # a type in quotes
+                argument.annotation = ast.Name(argument.annotation.value)
+        arguments = ast.unparse(statement.args)
         prefix = "async " * isinstance(statement, ast.AsyncFunctionDef)
         return f"`{prefix}{name}({arguments})`", summary(ast.get_docstring(statement))
     if isinstance(statement, ast.ClassDef):

@@ -1,6 +1,7 @@
 """Removing or renaming one of these breaks users' programs, and adding one is a promise."""
 
 import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -43,10 +44,38 @@ PUBLIC = {
 }
 
 
+CONTRACTS = {
+    "automation.rules": "Firing pep_rule_action",
+    "evaluation": "Attempt Score pep_scorer",
+    "ledger": "RunLedger pep_run_ledger",
+    "mcp_server": "pep_mcp_tool",
+    "memory": "Consolidation Memory MemoryBackend pep_memory_backend pep_memory_consolidator",
+    "shell": "pep_sandbox",
+    "skills": "Skill SkillsLoader pep_skills_loader",
+    "tools": "pep_checkpoints",
+    "tui": "Tui pep_tui_command",
+}
+PINNED = {
+    module: names.split()
+    for module, names in (PUBLIC | {f"bos.exts.{each}.contract": names for each, names in CONTRACTS.items()}).items()
+}
+DOCS = Path(__file__).parents[1] / "docs"
+
+
 @pytest.mark.parametrize("package", PUBLIC)
-def test_the_public_names_are_these_and_each_is_described(package):
-    names = importlib.import_module(package).__all__
-    assert sorted(names) == PUBLIC[package].split()
-    page = (Path(__file__).parents[1] / "docs/reference/api.md").read_text()
-    rows = page.partition(f"## `{package}`")[2].partition("\n## ")[0].splitlines()
-    assert len([row for row in rows if row.startswith("| `") and not row.endswith("|  |")]) == len(names)
+def test_a_package_exports_these_names(package):
+    assert sorted(importlib.import_module(package).__all__) == PINNED[package]
+
+
+def test_the_reference_describes_these_names_and_no_others():
+    _, *sections = (DOCS / "reference/api.md").read_text().split("\n## `")
+    described = re.compile(r"^\| `(?:class |async )?(\w+).*` \| \S.* \|$", re.MULTILINE)
+    assert {each.partition("`")[0]: sorted(described.findall(each)) for each in sections} == PINNED
+
+
+def test_the_manual_shows_each_name():
+    manual = "\n".join(page.read_text() for page in DOCS.glob("*.md"))
+    imported = re.findall(r"^ *from bos\S* import (.*)", manual, re.MULTILINE)
+    quoted = re.findall(r"(?<!`)`(?:await |async with |with |@|bos\.\w+\.)?(\w+)(?:[(\[.][^`]*)?`", manual)
+    shown = {*quoted, *", ".join(imported).split(", ")}
+    assert {name for names in PINNED.values() for name in names} - shown == set()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,8 +32,8 @@ class SqliteSchema(NamedTuple):
 
     contents: str
     """What errors call them, such as "memories"."""
-    version: int
-    statements: Sequence[str]
+    versions: Sequence[Sequence[str]]
+    """For each version, the statements that make it from the one before. Add to the end only."""
 
     @contextmanager
     def transaction(self, path: Path, *, write: bool, create: bool) -> Iterator[Connection | None]:
@@ -51,15 +52,22 @@ class SqliteSchema(NamedTuple):
         try:
             with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as db, db:
                 db.execute("PRAGMA secure_delete = ON")
-                # A reader that became a writer later would fail at once, instead of waiting its turn.
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                (version,) = db.execute("PRAGMA user_version").fetchone()
-                if version > self.version:
+                latest, version = len(self.versions), _begin(db, write=write)
+                if not write and (version or create) and version < latest:
+                    db.execute("ROLLBACK")
+                    version = _begin(db, write=True)
+                if version > latest:
                     raise StoreError(f"{path} was written by a newer BOS (schema {version}). Upgrade BOS to use it.")
-                if create and not version:
-                    for statement in (*self.statements, f"PRAGMA user_version = {self.version}"):
+                if (version or create) and version < latest:
+                    for statement in (*chain(*self.versions[version:]), f"PRAGMA user_version = {latest}"):
                         db.execute(statement)
                 yield db if version or create else None
         except sqlite3.Error as error:
             step = _NEXT_STEPS.get(getattr(error, "sqlite_errorname", ""), "Check the file and its permissions.")
             raise StoreError(f"Cannot use the {self.contents} in {path}: {error}. {step}") from error
+
+
+def _begin(db: Connection, *, write: bool) -> int:
+    """The file's version. A reader that became a writer later would fail at once, instead of waiting its turn."""
+    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    return int(db.execute("PRAGMA user_version").fetchone()[0])

@@ -49,7 +49,7 @@ async def change_setting(
 
 
 class SettingChange(NamedTuple):
-    """Edits of the config that are checked, and not yet saved."""
+    """One key to set or remove."""
 
     names: Sequence[str]
     """The key, as in `["agents", "main", "model"]`."""

@@ -212,7 +212,7 @@ async def test_notify_fills_in_fields_once(server):
 async def test_an_action_of_your_own(server):
     server.script("ok")
     source = """
-        from bos.exts.automation.rules import Firing, pep_rule_action
+        from bos.exts.automation.rules.contract import Firing, pep_rule_action
 
         @pep_rule_action
         def count(firing: Firing, field: str) -> int:

@@ -137,7 +137,7 @@ def test_state_among_the_work_is_refused(shell, tmp_path):
 
 def test_another_sandbox_can_be_selected(shell):
     source = """
-    from bos.exts.shell.sandbox import pep_sandbox
+    from bos.exts.shell.contract import pep_sandbox
 
     @pep_sandbox(name="Marked")
     async def marked(argv, cwd):

@@ -182,7 +182,7 @@ def test_a_clash_does_not_depend_on_order():
 
 def test_a_loader_of_ones_own():
     source = """
-        from bos.exts.skills import Skill, pep_skills_loader
+        from bos.exts.skills.contract import Skill, pep_skills_loader
 
         @pep_skills_loader
         class Inline:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Attempt(NamedTuple):
+    """What a scorer judges."""
+
     prompt: str
     outcome: Outcome
     copy: Copy | None = None
@@ -20,6 +22,8 @@ class Attempt(NamedTuple):
 
 
 class Score(NamedTuple):
+    """A scorer's verdict."""
+
     value: float | None
     """From 0 to 1 for quality, higher being better; or a measure in `unit`, lower being better. None if unknown."""
     passed: bool | None = None

@@ -13,24 +13,21 @@ KEPT_JOBS = 10_000
 KEPT_SECONDS = 24 * 3600
 
 # `worker` is set while a handler runs, which may be a little longer than the job is "running": it holds the lock.
-SCHEMA = SqliteSchema(
-    "jobs",
-    1,
-    (
-        "CREATE TABLE jobs (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
-        " state TEXT NOT NULL DEFAULT 'queued', attempts INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0,"
-        " retries INTEGER NOT NULL DEFAULT 0, lock TEXT, worker TEXT,"
-        " chat TEXT, is_forgotten INTEGER NOT NULL DEFAULT 0,"
-        " created_at REAL NOT NULL, run_at REAL NOT NULL, due_at REAL NOT NULL, ended_at REAL,"
-        " error TEXT, payload TEXT NOT NULL, result TEXT NOT NULL DEFAULT 'null')",
-        "CREATE INDEX by_state ON jobs (state, kind, due_at)",
-        "CREATE INDEX waiting ON jobs (lock) WHERE state = 'queued' AND lock IS NOT NULL",
-        "CREATE INDEX held ON jobs (worker, lock) WHERE worker IS NOT NULL",
-        "CREATE INDEX of_chat ON jobs (chat) WHERE chat IS NOT NULL",
-        "CREATE TRIGGER forget AFTER UPDATE ON jobs WHEN new.is_forgotten AND new.ended_at IS NOT NULL"
-        " AND new.worker IS NULL BEGIN DELETE FROM jobs WHERE seq = new.seq; END",
-    ),
+_VERSION_1 = (
+    "CREATE TABLE jobs (seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,"
+    " state TEXT NOT NULL DEFAULT 'queued', attempts INTEGER NOT NULL DEFAULT 0, deaths INTEGER NOT NULL DEFAULT 0,"
+    " retries INTEGER NOT NULL DEFAULT 0, lock TEXT, worker TEXT,"
+    " chat TEXT, is_forgotten INTEGER NOT NULL DEFAULT 0,"
+    " created_at REAL NOT NULL, run_at REAL NOT NULL, due_at REAL NOT NULL, ended_at REAL,"
+    " error TEXT, payload TEXT NOT NULL, result TEXT NOT NULL DEFAULT 'null')",
+    "CREATE INDEX by_state ON jobs (state, kind, due_at)",
+    "CREATE INDEX waiting ON jobs (lock) WHERE state = 'queued' AND lock IS NOT NULL",
+    "CREATE INDEX held ON jobs (worker, lock) WHERE worker IS NOT NULL",
+    "CREATE INDEX of_chat ON jobs (chat) WHERE chat IS NOT NULL",
+    "CREATE TRIGGER forget AFTER UPDATE ON jobs WHEN new.is_forgotten AND new.ended_at IS NOT NULL"
+    " AND new.worker IS NULL BEGIN DELETE FROM jobs WHERE seq = new.seq; END",
 )
+SCHEMA = SqliteSchema("jobs", [_VERSION_1])
 _SELECT = f"SELECT {', '.join(Job._fields)} FROM jobs"
 _READY = f"""{_SELECT} AS job WHERE state = 'queued' AND kind = ? AND due_at <= ? AND worker IS NULL AND (
     lock IS NULL OR lock NOT IN (SELECT lock FROM jobs INDEXED BY held WHERE worker IS NOT NULL AND lock IS NOT NULL)

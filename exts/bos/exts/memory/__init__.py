@@ -1,5 +1,1 @@
-"""Memories: facts that an agent keeps between chats. A backend of your own builds on these names."""
-
-from bos.exts.memory.contract import Memory, MemoryBackend, pep_memory_backend
-
-__all__ = ["Memory", "MemoryBackend", "pep_memory_backend"]
+"""Memories: facts that an agent keeps between chats."""

@@ -7,6 +7,8 @@ from bos.core import ExtensionPoint
 
 
 class Memory(NamedTuple):
+    """One remembered fact."""
+
     id: int
     """Positive, and never used again."""
     text: str
@@ -56,6 +58,8 @@ def query_terms(query: str) -> tuple[list[str], list[str]]:
 
 
 class Consolidation(NamedTuple):
+    """What a consolidator has changed."""
+
     added: list[Memory]
     merged: list[Memory]
     """Those that now also say what the `removed` ones did."""

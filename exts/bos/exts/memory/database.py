@@ -2,7 +2,7 @@
 
 from bos.core import SqliteSchema
 
-_STATEMENTS = (
+_VERSION_1 = (
     "CREATE TABLE memories (id INTEGER PRIMARY KEY AUTOINCREMENT, scope TEXT NOT NULL, text TEXT NOT NULL,"
     " created_at TEXT NOT NULL, updated_at TEXT NOT NULL)",
     "CREATE INDEX by_scope ON memories (scope)",
@@ -11,4 +11,4 @@ _STATEMENTS = (
     "CREATE VIRTUAL TABLE search USING fts5 (scope, words, tokenize = 'porter ascii')",
 )
 
-transaction = SqliteSchema("memories", 1, _STATEMENTS).transaction
+transaction = SqliteSchema("memories", [_VERSION_1]).transaction

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from bos.core import ConfigError, Services, config_folder, data_folder
-from bos.exts.shell.sandbox import pep_sandbox
+from bos.exts.shell.contract import pep_sandbox
 
 _Access: TypeAlias = Literal["write", "read", "hide", "scratch"]
 

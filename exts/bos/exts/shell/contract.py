@@ -1,20 +1,27 @@
 """What other capabilities may use of this one."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from bos.core import Services
+from bos.core import ExtensionPoint, Services
 from bos.exts.shell.environment import environment
 from bos.exts.shell.process import run_process
 
 __all__ = ["confined_like_bash", "environment", "run_process", "run_with_input"]
+
+pep_sandbox = ExtensionPoint(
+    "pep_sandbox",
+    "Confines Bash: given a command's `argv` and `cwd`, returns the argv to run instead.",
+    supplied=("argv", "cwd"),
+)
 
 
 async def run_with_input(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str], timeout: float, text: str, *, kept_bytes: int
 ) -> tuple[int | None, str]:
     """The exit code, which is None after a timeout, and the end of the output, not yet redacted."""
+    import tempfile
+
     output = bytearray()
 
     def keep_the_end(data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""The point where sandboxes register, and the check that the selected one works."""
+"""Puts a command in the selected sandbox, once that is known to work."""
 
 import asyncio
 import contextlib
@@ -6,15 +6,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bos.core import BosError, ExtensionPoint, Finding, Services, ToolError, hookimpl
+from bos.core import BosError, Finding, Services, ToolError, hookimpl
+from bos.exts.shell.contract import pep_sandbox
 from bos.exts.shell.environment import environment
 from bos.exts.shell.process import run_process
-
-pep_sandbox = ExtensionPoint(
-    "pep_sandbox",
-    "Confines Bash: given a command's `argv` and `cwd`, returns the argv to run instead.",
-    supplied=("argv", "cwd"),
-)
 
 _TRIAL_SECONDS = 30
 

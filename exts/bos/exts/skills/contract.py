@@ -7,6 +7,8 @@ from bos.core import ExtensionPoint
 
 
 class Skill(NamedTuple):
+    """What is known of a skill before it is loaded."""
+
     name: str
     description: str
     folder: str = ""
@@ -14,6 +16,8 @@ class Skill(NamedTuple):
 
 
 class SkillsLoader(Protocol):
+    """A source of skills."""
+
     async def list_skills(self) -> Sequence[Skill]:
         """Every usable skill, each name once. Called once for each app."""
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from bos.core import ToolContext
+from bos.core import ExtensionPoint, ToolContext
 from bos.exts.tools.access import policy_for
 from bos.exts.tools.globs import matcher
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
@@ -37,6 +37,10 @@ __all__ = [
     "policy_for",
     "unified_hunks",
 ]
+
+pep_checkpoints = ExtensionPoint(
+    "pep_checkpoints", "What `boscli chats undo` restores files from.", methods=["latest_chat", "undo"]
+)
 
 
 def unified_hunks(old: str, new: str) -> list[str]:

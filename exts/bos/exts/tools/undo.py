@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-from bos.core import ExtensionPoint, Services, hookimpl
+from bos.core import Services, hookimpl
 from bos.exts.tools.checkpoints import Checkpoints
-
-pep_checkpoints = ExtensionPoint(
-    "pep_checkpoints", "What `boscli chats undo` restores files from.", methods=["latest_chat", "undo"]
-)
+from bos.exts.tools.contract import pep_checkpoints
 
 
 @pep_checkpoints(name="FileCheckpoints")

@@ -8,6 +8,8 @@ from bos.exts.tui.options import Mode
 
 
 class Tui(Protocol):
+    """The terminal UI, as a slash command gets it."""
+
     chat_id: str
 
     @property

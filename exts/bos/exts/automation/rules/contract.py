@@ -14,6 +14,8 @@ CHAIN = "rule_chain"
 
 
 class Firing(NamedTuple):
+    """A rule that has matched an event."""
+
     id: str
     """The same if the action runs again, as it does after a crash."""
     rule: str
