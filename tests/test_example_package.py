@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import math
 import os
 import re
 import socket
@@ -68,8 +69,9 @@ def test_it_pulls_in_nothing_but_click(programs):
 
 
 def test_the_base_install_is_small(programs):
-    files = (path for path in programs.parent.rglob("*") if path.is_file() and not path.is_symlink())
-    assert sum(path.stat().st_size for path in files) <= 120_000_000
+    """Counts as `du -m` does on a disk with 4 KiB blocks, whichever disk this is."""
+    blocks = sum(math.ceil(path.lstat().st_size / 4096) for path in programs.parent.rglob("*"))
+    assert blocks * 4096 / 2**20 <= 120
 
 
 def test_a_customer_is_helped(boscli, server):
