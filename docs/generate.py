@@ -22,7 +22,7 @@ CONTRACTS = {
     "ep_chat_store": [core.ChatStore],
     "ep_consolidator": [core.Consolidator],
     "ep_mail_route": [core.MailRoute, core.MailBox],
-    "ep_job_runner": [core.JobRunner],
+    "ep_job_runner": [core.JobRunner, core.JobQueue],
     "ep_turn_interceptor": [core.TurnInterceptor],
     "ep_channel": [core.Channel, core.ChannelMailBox],
     "ep_plugin": [core.HarnessPlugin, core.AgentPlugin],

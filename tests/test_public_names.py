@@ -14,7 +14,7 @@ PUBLIC = {
         LLMResponse MailBox MailRoute Message Notice OutputError PluginServices Problem ProviderError
         ProviderStream REDACTED Reasoning Request SUBCHAT Secrets Services Setting SqliteSchema Stage
         StoreError ToolCallRequest ToolCaller ToolContext ToolError ToolRegistry TurnContext TurnEvent
-        TurnInterceptor Usage cache_folder check_binding check_format check_job_timing
+        TurnInterceptor Usage cache_folder check_binding check_format
         clean_json clean_text compile_schema config_folder
         curl_options data_folder decode_line describe_exception did_you_mean encode_line ep_agent ep_channel
         ep_chat_store ep_consolidator ep_job_runner ep_mail_route ep_plugin ep_provider ep_tool ep_turn_interceptor

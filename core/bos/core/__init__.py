@@ -62,7 +62,7 @@ from bos.core.files import file_stem, store_errors
 from bos.core.folders import cache_folder, config_folder, data_folder
 from bos.core.formats import check_format
 from bos.core.frontmatter import split_frontmatter
-from bos.core.jobs import Job, JobQueue, JobState, check_job_timing, job_queue
+from bos.core.jobs import Job, JobQueue, JobState, job_queue
 from bos.core.journal import Journal
 from bos.core.json_schema import compile_schema
 from bos.core.jsonl import JsonlFile, decode_line, encode_line
@@ -139,7 +139,6 @@ __all__ = [
     "cache_folder",
     "check_binding",
     "check_format",
-    "check_job_timing",
     "clean_json",
     "clean_text",
     "compile_schema",

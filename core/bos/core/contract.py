@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypedDict
 
 from bos.core.approval import Decision
 from bos.core.contexts import Stage, TurnContext
+from bos.core.errors import ExtensionError, did_you_mean
 from bos.core.extensions.points import ExtensionPoint
 from bos.core.extensions.tools import ToolRegistry
 from bos.core.llm import Message
@@ -93,23 +96,65 @@ class MailBox(Protocol):
     async def acknowledge(self, envelope: Envelope) -> None: ...
 
 
-class MailRoute(Protocol):
-    """Carries mail between addresses."""
+class MailRoute(ABC):
+    """Carries mail between addresses. A subclass inherits `bind`, and writes the rest."""
 
     def bind(self, address: str, peer: str | None = None) -> MailBox:
-        """The mailbox of `address`. What it sends goes to `peer`, unless it names a recipient."""
+        """Inherited. The mailbox of `address`. What it sends goes to `peer`, unless it names a recipient."""
+        return _BoundMailBox(self, address, peer)
 
-    async def deliver(self, envelope: Envelope) -> None: ...
+    @abstractmethod
+    async def deliver(self, envelope: Envelope) -> None:
+        """Keep the envelope for its recipient, under a new `id`."""
+
+    @abstractmethod
+    async def receive(self, address: str) -> Envelope:
+        """Wait for the address's next envelope. Each goes to one receiver, in order."""
+
+    @abstractmethod
+    async def acknowledge(self, address: str, envelope: Envelope) -> None:
+        """Drop the envelope. Until then, a durable route gives it again after a restart."""
 
 
-class JobRunner(Protocol):
-    """Runs work off a turn's path. One whose jobs outlast the process is also a `JobQueue`."""
+class _BoundMailBox:
+    def __init__(self, route: MailRoute, address: str, peer: str | None) -> None:
+        self._route, self.address, self.peer = route, address, peer
 
-    def register(self, kind: str, handler: Callable[[Any], Awaitable[object]]) -> None: ...
+    async def send(self, content: Any, *, chat_id: str | None = None, recipient: str | None = None) -> None:
+        if (recipient := self.peer if recipient is None else recipient) is None:
+            raise ExtensionError(f"The mailbox {self.address!r} has no peer. Name a recipient, or bind it with a peer.")
+        await self._route.deliver(Envelope(self.address, recipient, content, chat_id))
+
+    async def receive(self) -> Envelope:
+        return await self._route.receive(self.address)
+
+    async def acknowledge(self, envelope: Envelope) -> None:
+        await self._route.acknowledge(self.address, envelope)
+
+
+class JobRunner(ABC):
+    """Runs work off a turn's path. One whose jobs outlast the process is a `JobQueue`."""
+
+    @cached_property
+    def handlers(self) -> dict[str, Callable[[Any], Awaitable[object]]]:
+        return {}
+
+    def register(self, kind: str, handler: Callable[[Any], Awaitable[object]]) -> None:
+        """Inherited. Put `handler` in `self.handlers`. It is given the payload of each job of this kind."""
+        self.handlers[kind] = handler
 
     async def submit(self, kind: str, payload: Any = None) -> str:
-        """Start a job off the turn's path, and return its id. `payload` is plain JSON."""
+        """Inherited. Start a job of a registered kind, and return its id. `payload` is plain JSON."""
+        if kind not in self.handlers:
+            hint = did_you_mean(kind, self.handlers) or " Call register() first."
+            raise ExtensionError(f"No handler is registered for {kind!r} jobs.{hint}")
+        return await self.start_job(kind, payload)
 
+    @abstractmethod
+    async def start_job(self, kind: str, payload: Any) -> str:
+        """For `submit`: have `self.handlers[kind]` run, without waiting for it, and return a new id."""
+
+    @abstractmethod
     async def drain(self) -> None:
         """Wait until every submitted job has ended."""
 
@@ -209,8 +254,14 @@ ep_provider = ExtensionPoint(
 ep_agent = ExtensionPoint("ep_agent", "Functions that return an agent's table.")
 ep_chat_store = ExtensionPoint("ep_chat_store", "Where chats are kept.", methods=_methods(ChatStore, optional=["lock"]))
 ep_consolidator = ExtensionPoint("ep_consolidator", "Summarisers of long chats.", methods=_methods(Consolidator))
-ep_mail_route = ExtensionPoint("ep_mail_route", "Carriers of mail between addresses.", methods=_methods(MailRoute))
-ep_job_runner = ExtensionPoint("ep_job_runner", "Runners of background work.", methods=_methods(JobRunner))
+ep_mail_route = ExtensionPoint(
+    "ep_mail_route",
+    "Carriers of mail between addresses.",
+    methods=_methods(MailRoute, optional=["receive", "acknowledge"]),
+)
+ep_job_runner = ExtensionPoint(
+    "ep_job_runner", "Runners of background work.", methods=_methods(JobRunner, optional=["start_job"])
+)
 ep_turn_interceptor = ExtensionPoint(
     "ep_turn_interceptor",
     "Code that watches, changes or stops a turn.",

@@ -1,9 +1,12 @@
 """What a job runner provides if its jobs outlast the process. Queued runs, schedules and rules need such a one."""
 
 import asyncio
+import os
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
+from bos.core.contract import JobRunner
 from bos.core.errors import ConfigError, ExtensionError
 from bos.core.services import Services
 
@@ -31,9 +34,8 @@ class Job(NamedTuple):
     """How often `retry` has queued it. By this a handler tells starting afresh from going on after a cut-off."""
 
 
-@runtime_checkable
-class JobQueue(Protocol):
-    """A job runner whose jobs outlast the process."""
+class JobQueue(JobRunner):
+    """A job runner whose jobs outlast the process. A subclass inherits `enqueue` and `serve`, and writes the rest."""
 
     async def enqueue(
         self,
@@ -51,6 +53,13 @@ class JobQueue(Protocol):
         the order in which they came. A job has `run_at` or `lock`, and not both. `chat_id` names the chat whose
         text it holds, for `forget_chat`.
         """
+        if run_at and lock is not None:
+            raise ExtensionError("A job has `run_at` or `lock`, and not both. Leave one out.")
+        if not 0 <= run_at <= _LAST_TIME:
+            raise ExtensionError(f"A job's `run_at` is in seconds since the epoch, which {run_at} cannot be.")
+        job_id = job_id or os.urandom(8).hex()
+        await self.store_job(job_id, kind, payload, run_at, lock, chat_id)
+        return job_id
 
     async def serve(
         self, kind: str, handler: Callable[[Job], Awaitable[Any]], *, concurrency: int, stopping: asyncio.Event
@@ -60,28 +69,40 @@ class JobQueue(Protocol):
         One that raises has failed. One that is cut off, because this call is cancelled or its process dies, is queued
         again, ahead of the others with its lock.
         """
+        if concurrency < 1:
+            raise ExtensionError(f"The concurrency of {kind!r} jobs must be 1 or more.")
+        await self.run_jobs(kind, handler, concurrency, stopping)
 
+    @abstractmethod
+    async def store_job(
+        self, job_id: str, kind: str, payload: Any, run_at: float, lock: str | None, chat_id: str | None
+    ) -> None:
+        """What `enqueue` does, once it has checked its arguments."""
+
+    @abstractmethod
+    async def run_jobs(
+        self, kind: str, handler: Callable[[Job], Awaitable[Any]], concurrency: int, stopping: asyncio.Event
+    ) -> None:
+        """What `serve` does, once it has checked its arguments."""
+
+    @abstractmethod
     async def job(self, job_id: str) -> Job | None: ...
 
+    @abstractmethod
     async def jobs(self, *, kinds: Sequence[str] = (), states: Sequence[JobState] = (), limit: int = 50) -> list[Job]:
         """The newest first. An empty filter lets all through."""
 
+    @abstractmethod
     async def retry(self, job_id: str) -> bool:
         """Queue a failed or cancelled job again. False for any other."""
 
+    @abstractmethod
     async def cancel(self, job_id: str) -> bool:
         """Cancel a queued job, or a running one's handler in whichever process. False if it has ended."""
 
+    @abstractmethod
     async def forget_chat(self, chat_id: str) -> None:
         """Remove the chat's jobs: now if they have ended, and else when they end."""
-
-
-def check_job_timing(run_at: float, lock: str | None) -> None:
-    """For a `JobQueue`'s `enqueue`: raise `ExtensionError` unless a job may have these."""
-    if run_at and lock is not None:
-        raise ExtensionError("A job has `run_at` or `lock`, and not both. Leave one out.")
-    if not 0 <= run_at <= _LAST_TIME:
-        raise ExtensionError(f"A job's `run_at` is in seconds since the epoch, which {run_at} cannot be.")
 
 
 async def job_queue(services: Services) -> JobQueue:

@@ -45,6 +45,8 @@ async def test_the_file_is_made_by_the_first_job_and_is_private_and_versioned(ap
     for impossible in float("nan"), time.time() * 1000:
         with pytest.raises(ExtensionError, match="in seconds since the epoch"):
             await queue.enqueue("work", run_at=impossible)
+    with pytest.raises(ExtensionError, match="must be 1 or more"):
+        await asyncio.wait_for(queue.serve("work", print, concurrency=0, stopping=asyncio.Event()), 5)
     await queue.enqueue("work")
     assert (app.bos_dir / "jobs/queue/jobs.db").stat().st_mode & 0o077 == 0
     edit(app, "PRAGMA user_version = 2")

@@ -10,10 +10,10 @@ from bos.core import (
     ConfigError,
     ExtensionError,
     Job,
+    JobQueue,
     JobState,
     Services,
     describe_exception,
-    did_you_mean,
     ep_job_runner,
 )
 
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 @ep_job_runner(name="InProcJobRunner")
-class InProcJobRunner:
+class InProcJobRunner(JobQueue):
     """Runs jobs with no server. Submitted ones end with the process, and enqueued ones are kept in SQLite."""
 
     def __init__(self, services: Services, max_concurrency: int = 4, drain_timeout: float = 60) -> None:
@@ -33,19 +33,12 @@ class InProcJobRunner:
         self._services = services
         self._slots = asyncio.Semaphore(max_concurrency)
         self._drain_timeout = drain_timeout
-        self._handlers: dict[str, Callable[[Any], Awaitable[object]]] = {}
         self._jobs: set[asyncio.Task[None]] = set()
         self._closed = False
 
-    def register(self, kind: str, handler: Callable[[Any], Awaitable[object]]) -> None:
-        self._handlers[kind] = handler
-
-    async def submit(self, kind: str, payload: Any = None) -> str:
+    async def start_job(self, kind: str, payload: Any) -> str:
         if self._closed:
             raise ExtensionError(f"A {kind!r} job came after the app closed. Submit it while the app is open.")
-        if kind not in self._handlers:
-            hint = did_you_mean(kind, self._handlers) or " Call register() first."
-            raise ExtensionError(f"No handler is registered for {kind!r} jobs.{hint}")
         job_id = os.urandom(8).hex()
         job = asyncio.create_task(self._run(kind, job_id, payload))
         self._jobs.add(job)
@@ -56,20 +49,13 @@ class InProcJobRunner:
         while self._jobs:  # a job may submit another
             await asyncio.wait(self._jobs)
 
-    async def enqueue(
-        self,
-        kind: str,
-        payload: Any = None,
-        *,
-        job_id: str | None = None,
-        run_at: float = 0,
-        lock: str | None = None,
-        chat_id: str | None = None,
-    ) -> str:
-        return await self._stored().enqueue(kind, payload, job_id, run_at, lock, chat_id)
+    async def store_job(
+        self, job_id: str, kind: str, payload: Any, run_at: float, lock: str | None, chat_id: str | None
+    ) -> None:
+        await self._stored().add(job_id, kind, payload, run_at, lock, chat_id)
 
-    async def serve(
-        self, kind: str, handler: Callable[[Job], Awaitable[Any]], *, concurrency: int, stopping: asyncio.Event
+    async def run_jobs(
+        self, kind: str, handler: Callable[[Job], Awaitable[Any]], concurrency: int, stopping: asyncio.Event
     ) -> None:
         await self._stored().serve(kind, handler, concurrency, stopping)
 
@@ -112,6 +98,6 @@ class InProcJobRunner:
     async def _run(self, kind: str, job_id: str, payload: Any) -> None:
         async with self._slots:
             try:
-                await self._handlers[kind](payload)
+                await self.handlers[kind](payload)
             except (Exception, SystemExit) as error:  # noqa: BLE001 - someone else's code
                 logger.error("The %r job %s failed: %s", kind, job_id, describe_exception(error))

@@ -17,7 +17,6 @@ from bos.core import (
     JobState,
     Services,
     StoreError,
-    check_job_timing,
     clean_text,
     describe_exception,
     run_in_thread,
@@ -40,13 +39,11 @@ class StoredJobs:
         self.folder = services.bos_dir / "jobs/queue"
         self._turn = services.lock(StoredJobs)  # SQLite's own way to wait is to sleep
 
-    async def enqueue(
-        self, kind: str, payload: Any, job_id: str | None, run_at: float, lock: str | None, chat_id: str | None
-    ) -> str:
-        check_job_timing(run_at, lock)
-        job_id = clean_text(job_id or os.urandom(8).hex())
+    async def add(
+        self, job_id: str, kind: str, payload: Any, run_at: float, lock: str | None, chat_id: str | None
+    ) -> None:
         row = (
-            job_id,
+            clean_text(job_id),
             kind,
             _encoded(payload, "payload"),
             run_at,
@@ -54,7 +51,6 @@ class StoredJobs:
             chat_id and clean_text(chat_id),
         )
         await self.transact(lambda db: table.add(db, *row), create=True, ring=True)
-        return job_id
 
     async def serve(self, kind: str, handler: Handler, concurrency: int, stopping: asyncio.Event) -> None:
         await _Worker(self, kind, handler).serve(concurrency, stopping)

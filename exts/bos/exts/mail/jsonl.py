@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
-from bos.core import Envelope, JsonlFile, MailBox, StoreError, check_format, ep_mail_route, file_stem
-from bos.exts.mail.mailboxes import Queue, QueueRoute
+from bos.core import Envelope, JsonlFile, StoreError, check_format, ep_mail_route, file_stem
+from bos.exts.mail.queues import Queue, QueueRoute
 
 _VERSION = 1
 _SPARE_LINES = 64
@@ -23,13 +23,13 @@ class JsonlMailRoute(QueueRoute):
 
     def __init__(self, bos_dir: Path, store_dir: Path = Path("mailboxes")) -> None:
         self._folder = Path(bos_dir, store_dir).absolute()
-        # A queue that nobody has bound or is writing to holds nothing that its file does not.
+        # A queue that nobody has read or is writing to holds nothing that its file does not.
         self._queues: WeakValueDictionary[str, Queue] = WeakValueDictionary()
-        self._bound: set[Queue] = set()
+        self._read: set[Queue] = set()
 
-    def bind(self, address: str, peer: str | None = None) -> MailBox:
-        self._bound.add(self._queue(address))
-        return super().bind(address, peer)
+    async def receive(self, address: str) -> Envelope:
+        self._read.add(self._queue(address))
+        return await super().receive(address)
 
     def _queue(self, address: str) -> Queue:
         if (queue := self._queues.get(address)) is None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from copy import deepcopy
 
 from bos.core import Envelope, ep_mail_route
-from bos.exts.mail.mailboxes import Queue, QueueRoute
+from bos.exts.mail.queues import Queue, QueueRoute
 
 
 @ep_mail_route(name="InMemMailRoute")

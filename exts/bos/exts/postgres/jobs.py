@@ -2,11 +2,10 @@
 
 import asyncio
 import json
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, get_args
 
-from bos.core import ConfigError, ExtensionError, Job, JobState, Services, check_job_timing, did_you_mean
+from bos.core import ConfigError, Job, JobQueue, JobState, Services
 from bos.exts.postgres.cancelling import end
 from bos.exts.postgres.cluster_link import check_takeover
 from bos.exts.postgres.database import Database, database_of
@@ -39,7 +38,7 @@ async def open_jobs(services: Services, dsn: str, limits: Limits) -> "PostgresJo
     return PostgresJobRunner(services, database, limits)
 
 
-class PostgresJobRunner:
+class PostgresJobRunner(JobQueue):
     is_shared = True
 
     def __init__(self, services: Services, database: Database, limits: Limits) -> None:
@@ -47,33 +46,20 @@ class PostgresJobRunner:
         self._database = database
         self._limits = limits
         self._upkeep = Upkeep(database, limits)
-        self._handlers: dict[str, Callable[[Any], Awaitable[object]]] = {}
         self._serving: list[asyncio.Task[None]] = []
         self._closing = asyncio.Event()
 
-    async def enqueue(
-        self,
-        kind: str,
-        payload: Any = None,
-        *,
-        job_id: str | None = None,
-        run_at: float = 0,
-        lock: str | None = None,
-        chat_id: str | None = None,
-    ) -> str:
-        check_job_timing(run_at, lock)
-        job_id = os.urandom(8).hex() if job_id is None else job_id
+    async def store_job(
+        self, job_id: str, kind: str, payload: Any, run_at: float, lock: str | None, chat_id: str | None
+    ) -> None:
         keys = [digest(job_id), digest(kind), None if lock is None else digest(lock)]
         row = [*keys, json.dumps(job_id), json.dumps(kind), encoded(payload, "A job's payload"), float(run_at) or None]
         row.append(None if chat_id is None else digest(chat_id))
         # In the order of the calls, through an outage too.
         async with self._services.lock((_TABLE, keys[2] or keys[0])):
             await self._database.query("SELECT bos_job_enqueue(%s, %s, %s, %s, %s, %s, %s, %s)", row)
-        return job_id
 
-    async def serve(self, kind: str, handler: Handler, *, concurrency: int, stopping: asyncio.Event) -> None:
-        if concurrency < 1:
-            raise ExtensionError(f"The concurrency of {kind!r} jobs must be 1 or more.")
+    async def run_jobs(self, kind: str, handler: Handler, concurrency: int, stopping: asyncio.Event) -> None:
         worker = Worker(self._services, self._database, kind, handler, self._limits.max_crashes)
         self._upkeep.workers.add(worker)
         self._upkeep.start()
@@ -106,22 +92,19 @@ class PostgresJobRunner:
 
     def register(self, kind: str, handler: Callable[[Any], Awaitable[object]]) -> None:
         async def handle(job: Job) -> None:
-            await self._handlers[kind](job.payload)
+            await self.handlers[kind](job.payload)
 
-        if kind not in self._handlers:
+        if kind not in self.handlers:
             serving = self.serve(kind, handle, concurrency=self._limits.max_concurrency, stopping=self._closing)
             self._serving.append(asyncio.create_task(serving))
-        self._handlers[kind] = handler
+        super().register(kind, handler)
 
-    async def submit(self, kind: str, payload: Any = None) -> str:
-        if kind not in self._handlers:
-            hint = did_you_mean(kind, self._handlers) or " Call register() first."
-            raise ExtensionError(f"No handler is registered for {kind!r} jobs.{hint}")
+    async def start_job(self, kind: str, payload: Any) -> str:
         return await self.enqueue(kind, payload)
 
     async def drain(self) -> None:
         """Wait for the jobs of the registered kinds, whichever node submitted or runs them."""
-        while self._handlers and await self.jobs(kinds=list(self._handlers), states=["queued", "running"], limit=1):
+        while self.handlers and await self.jobs(kinds=list(self.handlers), states=["queued", "running"], limit=1):
             await asyncio.sleep(0.05)
 
     async def aclose(self) -> None:

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from psycopg import Notify
 
-from bos.core import Envelope, ExtensionError, MailBox, Services, StoreError
+from bos.core import Envelope, MailRoute, Services, StoreError
 from bos.exts.postgres import cluster_news
 from bos.exts.postgres.cluster_lead import Leadership
 from bos.exts.postgres.cluster_link import Link, check_takeover
@@ -56,7 +56,7 @@ class _Cursor:
         self.turn = asyncio.Lock()
 
 
-class PostgresMailRoute:
+class PostgresMailRoute(MailRoute):
     def __init__(self, services: Services, database: Database, takeover_seconds: float) -> None:
         self._services = services
         self._database = database
@@ -66,9 +66,6 @@ class PostgresMailRoute:
         self._arrivals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._cursors: defaultdict[str, _Cursor] = defaultdict(_Cursor)
         self._cursors_of_leader: ContextVar[defaultdict[str, _Cursor]] = ContextVar("cursors")
-
-    def bind(self, address: str, peer: str | None = None) -> MailBox:
-        return _MailBox(self, address, peer)
 
     async def deliver(self, envelope: Envelope) -> None:
         row = [box := digest(envelope.recipient), os.urandom(16).hex(), encoded(envelope[:4], "Mail")]
@@ -135,21 +132,3 @@ class PostgresMailRoute:
     def _wake(self, box: str) -> None:
         if arrival := self._arrivals.pop(box, None):
             arrival.set()
-
-
-class _MailBox:
-    def __init__(self, route: PostgresMailRoute, address: str, peer: str | None) -> None:
-        self.address = address
-        self.peer = peer
-        self._route = route
-
-    async def send(self, content: Any, *, chat_id: str | None = None, recipient: str | None = None) -> None:
-        if (recipient := self.peer if recipient is None else recipient) is None:
-            raise ExtensionError(f"The mailbox {self.address!r} has no peer. Name a recipient, or bind it with a peer.")
-        await self._route.deliver(Envelope(self.address, recipient, content, chat_id))
-
-    async def receive(self) -> Envelope:
-        return await self._route.receive(self.address)
-
-    async def acknowledge(self, envelope: Envelope) -> None:
-        await self._route.acknowledge(self.address, envelope)
