@@ -142,6 +142,21 @@ async def running(awaitable: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
             task.exception()  # the check has dealt with it
 
 
+async def until(look: Callable[[], Awaitable[T | None]]) -> T:
+    while not (found := await look()):
+        await asyncio.sleep(0.01)
+    return found
+
+
+@contextmanager
+def raising(expected: type[Exception], complaint: str) -> Iterator[None]:
+    try:
+        yield
+    except expected:
+        return
+    raise AssertionError(complaint)
+
+
 async def is_still_waiting(task: asyncio.Future[Any]) -> bool:
     await asyncio.wait([task], timeout=MOMENT)
     if task.done():

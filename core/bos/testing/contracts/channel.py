@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from unittest import SkipTest
 
 from bos.core import ChannelMailBox, Decision, Envelope, file_stem
-from bos.testing.contracts.base import AWKWARD_TEXT, MOMENT, Contract, check, running, skip_unless
+from bos.testing.contracts.base import AWKWARD_TEXT, MOMENT, Contract, check, running, skip_unless, until
 
 T = TypeVar("T")
 
@@ -43,9 +43,7 @@ class _Actor(ChannelMailBox):
 
     async def events(self) -> AsyncIterator[dict[str, Any]]:
         """This actor runs no turns, so there is never a frame, an open approval or anything to cancel."""
-        frames: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
-        while True:
-            yield await frames.get()
+        yield await asyncio.get_running_loop().create_future()
 
     def decide(self, chat_id: str, approval_id: str, decision: Decision) -> bool:
         return False
@@ -121,11 +119,10 @@ class ChannelContract(Contract):
         return await self._while_running(actor.inbox.get(), "a user's text must be sent to the mailbox")
 
     async def _see(self, conversation: str, expected: list[str]) -> None:
-        async def enough() -> None:
-            while len(await self.shown(conversation)) < len(expected):
-                await asyncio.sleep(0.01)
+        async def enough() -> bool:
+            return len(await self.shown(conversation)) >= len(expected)
 
-        await self._while_running(enough(), f"the answers {expected} must be shown in {conversation!r}")
+        await self._while_running(until(enough), f"the answers {expected} must be shown in {conversation!r}")
         assert list(await self.shown(conversation)) == expected, "answers must be shown once, unchanged and in order"
 
     @check
@@ -142,9 +139,8 @@ class ChannelContract(Contract):
 
     @check
     async def test_answers_are_shown_in_order_and_then_acknowledged(self) -> None:
-        async def all_acknowledged() -> None:
-            while len(actor.acknowledged) < len(answers):
-                await asyncio.sleep(0.01)
+        async def all_acknowledged() -> bool:
+            return len(actor.acknowledged) >= len(answers)
 
         answers = [_LINE, "second", "third"]
         async with self._running() as actor:
@@ -152,7 +148,7 @@ class ChannelContract(Contract):
             for text in answers:
                 actor.answer(text, chat_id)
             await self._see(self.conversations[0], answers)
-            await self._while_running(all_acknowledged(), "each answer must be acknowledged, or it comes again")
+            await self._while_running(until(all_acknowledged), "each answer must be acknowledged, or it comes again")
             assert actor.inbox.empty(), "the channel must not send its own answers back to the actor"
 
     @check

@@ -1,19 +1,24 @@
 """The contract of an `ep_job_runner` that is also a `JobQueue`. Each test needs an empty queue."""
 
 import asyncio
-import inspect
-import json
-import os
-import sys
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 from bos.core import Job, JobQueue, JobState
-from bos.testing.contracts.base import AWKWARD_JSON, AWKWARD_NAMES, MOMENT, Contract, check, is_still_waiting, running
+from bos.testing.contracts import dying
+from bos.testing.contracts.base import (
+    AWKWARD_JSON,
+    AWKWARD_NAMES,
+    MOMENT,
+    Contract,
+    check,
+    is_still_waiting,
+    running,
+    until,
+)
 
 
 class _Gate:
@@ -34,6 +39,11 @@ class _Gate:
         return "through"
 
 
+async def _line_up(queue: JobQueue, job_ids: Iterable[str]) -> None:
+    for job_id in job_ids:
+        await queue.enqueue("work", job_id=job_id, lock="one")
+
+
 async def _echo(job: Job) -> Any:
     return job.payload
 
@@ -46,7 +56,7 @@ class JobQueueContract(Contract):
     @check
     async def test_a_job_outlasts_its_app_and_is_served_by_kind(self) -> None:
         async with self._service() as queue:
-            assert isinstance(queue, JobQueue), "it must have every method of JobQueue"
+            assert isinstance(queue, JobQueue), "it must be a subclass of JobQueue"
             assert await queue.job("unknown") is None, "job() must return None for an unknown id"
             job_id, other = await queue.enqueue("work", AWKWARD_JSON), await queue.enqueue("other")
         async with self._service() as queue:
@@ -109,8 +119,7 @@ class JobQueueContract(Contract):
     async def test_jobs_with_one_lock_run_one_at_a_time_in_order(self) -> None:
         gate = _Gate()
         async with self._service() as queue, self._service() as other:
-            for name in "cab":
-                await queue.enqueue("work", job_id=name, lock="one")
+            await _line_up(queue, "cab")
             async with self._serving(queue, gate), self._serving(other, gate):
                 await self._next(gate, "c", "the first job with a lock must start first")
                 await queue.enqueue("work", job_id="free", lock="another")
@@ -184,8 +193,7 @@ class JobQueueContract(Contract):
     async def test_cancelling_reaches_a_queued_job_and_a_running_one(self) -> None:
         gate = _Gate()
         async with self._service() as queue, self._service() as other:
-            for name in "abc":
-                await queue.enqueue("work", job_id=name, lock="one")
+            await _line_up(queue, "abc")
             assert await other.cancel("a"), "cancel() must return True for a queued job"
             async with self._serving(queue, gate, 1):
                 await self._next(gate, "b", "a cancelled job must not start")
@@ -203,8 +211,7 @@ class JobQueueContract(Contract):
     async def test_a_job_whose_server_is_cancelled_is_queued_again_first(self) -> None:
         gate = _Gate()
         async with self._service() as queue:
-            for name in "ab":
-                await queue.enqueue("work", job_id=name, lock="one")
+            await _line_up(queue, "ab")
             async with self._serving(queue, gate):
                 await self._next(gate, "a", "a job must start")
             assert gate.cancelled.is_set(), "cancelling serve() must cancel its handlers"
@@ -213,21 +220,8 @@ class JobQueueContract(Contract):
     @check
     async def test_a_job_whose_process_dies_is_queued_again_first(self) -> None:
         async with self._service() as queue:
-            for name in "ab":
-                await queue.enqueue("work", job_id=name, lock="one")
-        source: Any = self._extension
-        if not isinstance(source, str | Path):
-            source = Path(inspect.getfile(source))
-        suite = {"name": self._name, "settings": self.settings, "config": self.config, "env": self.env}
-        suite_json = json.dumps({**suite, "extension": source, "bos_dir": self.bos_dir}, default=str)
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", __name__, suite_json, type(source).__name__
-        )
-        try:
-            assert await process.wait() == _DIED, "another process must be able to serve the job"
-        finally:
-            if process.returncode is None:
-                process.kill()
+            await _line_up(queue, "ab")
+        assert await dying.serve_and_die(self, "work"), "another process must be able to serve the job"
         await self._expect_a_again()
 
     @check
@@ -280,27 +274,8 @@ class JobQueueContract(Contract):
             assert await is_still_waiting(start), complaint
 
     async def _in_state(self, queue: JobQueue, job_id: str, state: JobState) -> Job:
-        async def reached() -> Job:
-            while not ((job := await queue.job(job_id)) and job.state == state):
-                await asyncio.sleep(0.01)
-            return job
+        async def reached() -> Job | None:
+            job = await queue.job(job_id)
+            return job if job and job.state == state else None
 
-        return await self._soon(reached(), f"the job must be {state} by now")
-
-
-_DIED = 17
-
-
-async def _serve_and_die(suite_json: str, extension_type: str) -> None:
-    async def die(job: Job) -> None:
-        os._exit(_DIED)
-
-    vars(suite := JobQueueContract()).update(json.loads(suite_json))
-    suite.bos_dir = Path(suite.bos_dir)
-    suite.extension = suite.extension if extension_type == "str" else Path(suite.extension)
-    async with suite._service() as queue:
-        await queue.serve("work", die, concurrency=1, stopping=asyncio.Event())
-
-
-if __name__ == "__main__":
-    asyncio.run(_serve_and_die(*sys.argv[1:]))
+        return await self._soon(until(reached), f"the job must be {state} by now")

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from bos.core import BosError
-from bos.testing.contracts.base import AWKWARD_JSON, Contract, check, is_still_waiting, running
+from bos.testing.contracts.base import AWKWARD_JSON, Contract, check, is_still_waiting, raising, running
 
 
 class JobRunnerContract(Contract):
@@ -81,11 +81,8 @@ class JobRunnerContract(Contract):
     @check
     async def test_an_unknown_kind_is_refused(self) -> None:
         async with self._service() as runner:
-            try:
+            with raising(BosError, "submit() of a kind that has no handler must raise a BosError"):
                 await runner.submit("unregistered")
-            except BosError:
-                return
-        raise AssertionError("submit() of a kind that has no handler must raise a BosError")
 
     @check
     async def test_closing_the_app_loses_no_job(self) -> None:

@@ -9,6 +9,7 @@ from bos.testing.contracts.base import (
     Contract,
     check,
     is_still_waiting,
+    raising,
     running,
     skip_unless,
 )
@@ -34,8 +35,8 @@ class MailRouteContract(Contract):
             await box.send("two")
             named = await self._next(other, "mail for a named recipient did not arrive")
             default = await self._next(peer, "mail for the peer did not arrive")
-        assert named[:4] == ("a", "c", "one", "chat"), "sender, recipient, content and chat_id must arrive as sent"
-        assert default[:4] == ("a", "b", "two", None), "sender, recipient, content and chat_id must arrive as sent"
+        sent = [("a", "c", "one", "chat"), ("a", "b", "two", None)]
+        assert [named[:4], default[:4]] == sent, "sender, recipient, content and chat_id must arrive as sent"
 
     @check
     async def test_each_binding_has_its_own_peer(self) -> None:
@@ -47,11 +48,8 @@ class MailRouteContract(Contract):
     @check
     async def test_mail_for_nobody_is_refused(self) -> None:
         async with self._service() as route:
-            try:
+            with raising(ExtensionError, "send() with no recipient and no peer must raise ExtensionError"):
                 await route.bind("a").send("hi")
-            except ExtensionError:
-                return
-        raise AssertionError("send() with no recipient and no peer must raise ExtensionError")
 
     @check
     async def test_mail_waits_in_order_for_an_address_that_is_not_bound_yet(self) -> None:

@@ -151,9 +151,8 @@ class ProviderContract(Contract):
         raise AssertionError(f"HTTP {status} must raise ProviderError, but the provider returned {response}")
 
 
-def _whole(pieces: list[object]) -> LLMResponse:
-    response = pieces.pop() if pieces and isinstance(pieces[-1], LLMResponse) else LLMResponse()
-    assert isinstance(response, LLMResponse)
+def _whole(pieces: list[Any]) -> LLMResponse:
+    response: LLMResponse = pieces.pop() if pieces and isinstance(pieces[-1], LLMResponse) else LLMResponse()
     strays = [each for each in pieces if not isinstance(each, str | Reasoning | Notice | CallStarted)]
     assert not strays, "a stream must yield text, Reasoning, Notice or CallStarted, and one LLMResponse last"
     text = "".join(each for each in pieces if isinstance(each, str))
