@@ -138,6 +138,16 @@ async def test_token_pressure_compacts_the_chat(server):
     assert job.result["tokens_after"] < 100 < job.result["tokens_before"]
 
 
+async def test_a_rule_spends_nothing_on_a_chat_whose_budget_is_spent(server):
+    server.script("ok", "Unasked.", "Unasked.")
+    rules = [rule(action={"type": name}, name=name) for name in ("compact", "consolidate_memory")]
+    async with serving(*rules, session_budget={"max_input_tokens": 5}) as client:
+        await turn(client, "c", "word " * 1000)
+        jobs = await ended(client, "rule", 2)
+    assert len(server.requests) == 1
+    assert all("Raise max_input_tokens" in job.error for job in jobs)
+
+
 async def test_a_chat_is_idle_only_after_its_last_turn(server):
     rules = config(rule("chat_idle", {"type": "consolidate_memory"}, idle_seconds=0.01, cooldown_seconds=0))
     server.script("ok", "ok", json.dumps({"facts": ["Ann lives in Oslo"], "merges": []}))

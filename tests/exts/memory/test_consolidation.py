@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bos.core import OutputError
+from bos.core import AbortTurn, LLMResponse, OutputError
 from bos.exts.memory.memories import Memories
 from support.apps import scripted
 
@@ -80,3 +80,17 @@ async def test_a_long_chat_is_read_in_bounded_pieces():
         sent = [request["messages"][-1]["content"] for request in app.script.requests[10:]]
         assert max(map(len, sent)) < 25_000
         assert all(f"part-{number}" in "".join(sent) for number in range(10))
+
+
+async def test_it_spends_the_chats_budget_and_stops_between_pieces():
+    def costly(text):
+        return LLMResponse(text, usage={"prompt_tokens": 60})
+
+    config = {"options": {"session_budget": {"max_input_tokens": 100}}}
+    async with scripted(*["Noted."] * 8, costly("no JSON"), costly(proposal()), "Unasked.", config=config) as app:
+        for _ in range(8):
+            await app.agent().run("c", "word " * 800)
+        with pytest.raises(AbortTurn, match="120 of its 100"):
+            await consolidate(app, "c")
+        with pytest.raises(AbortTurn, match="120 of its 100"):
+            await app.agent().run("c", "More")

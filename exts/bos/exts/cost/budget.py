@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from typing_extensions import TypedDict
 
 from bos.core import (
+    SUBCHAT,
     AbortTurn,
     About,
     AgentPlugin,
@@ -73,17 +74,16 @@ class SessionBudget(HarnessPlugin, AgentPlugin):
     def get_interceptors(self) -> Sequence[TurnInterceptor]:
         return [self] if self._ceilings else []
 
+    async def get_summary_section(self, context: TurnContext) -> None:
+        """Adds no text. It is asked before each summary, also of one between turns, which no interceptor sees."""
+        if self._ceilings:
+            await self._require_room(context)
+
     async def intercept(self, stage: Stage, context: TurnContext) -> None:
-        root = context.root
-        tally = self._tally(root)
-        if _DOLLARS in self._ceilings:  # before anything is spent on a model that could not be counted
-            self._price(Request(context.services.llm.route(context.model).identity, {"prompt_tokens": 1}))
+        root, tally = context.root, await self._require_room(context)
         notices = {}
         for key, ceiling in self._ceilings.items():
             used = tally.used[key]
-            if used >= ceiling:
-                figures = _FIGURES[key].format(used, ceiling)
-                raise AbortTurn(f"This chat has used {figures}. Raise {key} in [{SECTION}], or start a new chat.")
             if self._warn_at and used * 100 >= ceiling * self._warn_at:
                 # Named after the ceiling, so that a raised one gets a warning of its own.
                 notices[f"{key}={ceiling}"] = f"This chat has used {_FIGURES[key].format(used, ceiling)} ({key})."
@@ -95,10 +95,23 @@ class SessionBudget(HarnessPlugin, AgentPlugin):
                 root.emit("notice", notices[name])
             await root.save_state(SECTION, tally.told)
 
-    def _tally(self, root: TurnContext) -> _Tally:
+    async def _require_room(self, context: TurnContext) -> _Tally:
+        tally = await self._tally(context.root)
+        if _DOLLARS in self._ceilings:  # before anything is spent on a model that could not be counted
+            self._price(Request(context.services.llm.route(context.model).identity, {"prompt_tokens": 1}))
+        for key, ceiling in self._ceilings.items():
+            if tally.used[key] >= ceiling:
+                figures = _FIGURES[key].format(tally.used[key], ceiling)
+                raise AbortTurn(f"This chat has used {figures}. Raise {key} in [{SECTION}], or start a new chat.")
+        return tally
+
+    async def _tally(self, root: TurnContext) -> _Tally:
         if (tally := self._tallies.get(root.spending)) is None:
-            tally = _Tally(root)
-            for request in requests_in(root.earlier_records):
+            tally, records = _Tally(root), root.earlier_records
+            # A new subchat that no turn delegated, such as a memory consolidation's, works for the chat in its id.
+            if not records and (owner := root.chat_id.rpartition(SUBCHAT)[0]):
+                records = await self._services.chat_store.read(owner)
+            for request in requests_in(records):
                 self._count(tally, request)
             self._tallies[root.spending] = tally
         for request in root.spending.requests[tally.counted :]:

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 import pydantic
 
-from bos.core import SUBCHAT, Agent, AgentSpec, ChatRecord, ToolError, state_in
+from bos.core import SUBCHAT, Agent, AgentSpec, ChatRecord, ToolError, requests_in, state_in
 from bos.exts.memory.contract import Consolidation, Memory
 from bos.exts.memory.memories import Memories
 from bos.exts.memory.words import indexed_words
-from bos.sdk import change_state, require_chat
+from bos.sdk import change_state, charge_chat, require_chat
 
 _MAX_REQUESTS = 10
 _MAX_FACTS = 20
@@ -59,7 +59,7 @@ async def consolidate(memories: Memories, spec: AgentSpec, chat_id: str | None) 
 class _Run:
     def __init__(self, memories: Memories, spec: AgentSpec, chat_id: str | None) -> None:
         self._memories, self._services = memories, memories.services
-        self._parent_chat = chat_id or "memory"
+        self._parent_chat = chat_id or ""
         self.done = Consolidation([], [], [], 0)
         window = self._services.llm.prompt_limit(self._services.llm.resolve_model(spec.model))
         self.room = min(_MAX_PIECE_CHARACTERS, spec.max_tokens, window or spec.max_tokens)
@@ -105,7 +105,10 @@ class _Run:
             prompt = json.dumps(data, ensure_ascii=False)
             result = await self._agent.run(chat_id, prompt, schema=Proposal, metadata={"surface": "memory"})
         finally:
+            spent = requests_in(await self._services.chat_store.read(chat_id))
             await self._services.chat_store.delete(chat_id)  # or a forgotten memory would live on in it
+            if spent and self._parent_chat:
+                await charge_chat(self._services, self._parent_chat, spent)
         proposal: Proposal = result.output
         return proposal
 
