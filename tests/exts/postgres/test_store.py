@@ -168,6 +168,31 @@ async def test_a_long_outage_is_one_error_and_leaves_no_chat_locked(node, postgr
         assert await contents(first) == ["kept"]
 
 
+@pytest.mark.parametrize("fate", ["unsent", "its answer is lost", "another node goes on"])
+async def test_a_result_from_a_long_outage_is_stored_late_unless_the_chat_has_moved_on(node, monkeypatch, fate):
+    query = Database.query
+
+    async def away(*arguments):
+        if fate == "its answer is lost":
+            await query(*arguments)
+        raise StoreError("The server is away.")
+
+    async def work() -> str:
+        outage.setattr(Database, "query", away)
+        return "done"
+
+    async with node(calls(("work", {})), "First.", tools=[work]) as first, node("Second.") as second:
+        with monkeypatch.context() as outage, pytest.raises(StoreError, match="away"):
+            await first.agent().run("c", "Go", turn_id="t")
+        if is_taken := fate == "another node goes on":
+            await sql(second, "DELETE FROM bos_chat_locks")
+            await second.agent().run("c", "Go", turn_id="t")
+        await first.agent().run("c", "Go", turn_id="t")
+        _, result, answer = filter(None, await contents(second))
+    assert ("may or may not have" if is_taken else "done") in result
+    assert answer == ("Second." if is_taken else "First.")
+
+
 async def test_a_write_that_is_sent_twice_is_stored_once(node, monkeypatch):
     query = Database.query
 

@@ -46,6 +46,8 @@ class _Hold:
     """The chat's key, the node, and the hold's number."""
     copy: _Copy
     in_order: asyncio.Lock = field(default_factory=asyncio.Lock)
+    failure: StoreError | None = None
+    """Why a tool's result could not be stored. Nothing may be stored after it."""
 
     def lost(self) -> StoreError:
         return StoreError(
@@ -62,6 +64,8 @@ class PostgresChatStore:
         self._database = database
         self._numbers = numbers
         self._holds: dict[str, _Hold] = {}
+        self._late: dict[str, list[ChatRecord]] = {}
+        """By chat: its last stored record, and then the results of tools that could not be stored."""
         self._changes: set[asyncio.Task[None]] = set()
         self._cache: OrderedDict[str, _Copy] = OrderedDict()
         self._cache_room = cache_bytes
@@ -79,9 +83,8 @@ class PostgresChatStore:
 
     async def append(self, chat_id: str, records: Sequence[ChatRecord]) -> None:
         if records:
-            lines = b"".join(map(encode_line, records))[:-1]
             async with self._writing(chat_id) as hold:
-                await self._to_the_end(self._append(hold, lines))
+                await self._to_the_end(self._append(hold, list(records)))
 
     async def list_chats(self) -> Sequence[ChatInfo]:
         return await self.find_chats(prefix="", subagents=True, limit=None)
@@ -114,6 +117,7 @@ class PostgresChatStore:
             hold = _Hold(chat_id, (key, self._numbers.node, self._numbers.take()), self._cache.get(chat_id, _EMPTY))
             try:
                 await self._take(hold)
+                await self._store_late_results(hold)
                 self._holds[chat_id] = hold
                 yield hold
             finally:  # also after a cancelled wait, whose last try may have succeeded
@@ -144,16 +148,36 @@ class PostgresChatStore:
             wait = min(wait * 1.5, _LONGEST_WAIT_SECONDS)
         hold.copy = hold.copy.extended(*rows[0])
 
-    async def _append(self, hold: _Hold, lines: bytes) -> None:
+    async def _append(self, hold: _Hold, records: list[ChatRecord]) -> None:
+        """A model can be asked again, but a tool must not run again: so its result is kept for the next holder."""
+        lines = _as_lines(records)
         async with hold.in_order:
-            length, write = len(hold.copy.records), new_mark()
-            [(stored,)] = await self._database.query(
-                f"SELECT bos_append_to_chat({_LOCK}, %b, %b::int, %b::bigint, %b)",
-                [*hold.lock, as_bytes(hold.chat_id), length, write, lines],
-            )
-            if not stored:
-                raise hold.lost()
-            hold.copy = hold.copy.extended(length, write, lines)
+            try:
+                if hold.failure:
+                    raise hold.failure
+                await self._write(hold, lines)
+            except StoreError as error:
+                if all(record["llm_message"].get("role") == "tool" for record in records):
+                    hold.failure = error
+                    self._late.setdefault(hold.chat_id, hold.copy.records[-1:]).extend(records)
+                raise
+
+    async def _store_late_results(self, hold: _Hold) -> None:
+        """Unless the chat has moved on. They get one try, so that a record which is refused cannot block the chat."""
+        late, stored = self._late.pop(hold.chat_id, []), hold.copy.records
+        # A write that seemed to fail may have taken effect.
+        if stored and stored[-1] in late and (missing := late[late.index(stored[-1]) + 1 :]):
+            await self._write(hold, _as_lines(missing))
+
+    async def _write(self, hold: _Hold, lines: bytes) -> None:
+        length, write = len(hold.copy.records), new_mark()
+        [(stored,)] = await self._database.query(
+            f"SELECT bos_append_to_chat({_LOCK}, %b, %b::int, %b::bigint, %b)",
+            [*hold.lock, as_bytes(hold.chat_id), length, write, lines],
+        )
+        if not stored:
+            raise hold.lost()
+        hold.copy = hold.copy.extended(length, write, lines)
 
     async def _delete(self, hold: _Hold) -> None:
         async with hold.in_order:
@@ -178,6 +202,10 @@ class PostgresChatStore:
             self._cache[chat_id] = copy
         while self._cache and (self._cache_room < 0 or len(self._cache) > _CACHED_CHATS):
             self._cache_room += self._cache.popitem(last=False)[1].size
+
+
+def _as_lines(records: Sequence[ChatRecord]) -> bytes:
+    return b"".join(map(encode_line, records))[:-1]
 
 
 class _HoldNumbers:
