@@ -2,16 +2,22 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from bos.core import Finding, JobQueue, Services, ToolContext, ep_tool, hookimpl
+from bos.core import About, Finding, JobQueue, Services, ToolContext, ep_tool, hookimpl
+
+CONCURRENT_RUNS = "options.automation.concurrent_runs"
+DEFAULT_CONCURRENT_RUNS = 4
 
 
 @hookimpl
 def bos_config_sections() -> Mapping[str, Any]:
+    from annotated_types import Ge, Le
+
     from bos.exts.automation.schedule_options import SECTION, ScheduledJob
 
-    return {SECTION: list[ScheduledJob]}
+    about = About("How many unattended runs each gateway works on at once.", default=DEFAULT_CONCURRENT_RUNS)
+    return {SECTION: list[ScheduledJob], CONCURRENT_RUNS: Annotated[int, Ge(1), Le(1000), about]}
 
 
 @hookimpl

@@ -19,6 +19,7 @@ from bos.core import (
     did_you_mean,
     job_queue,
 )
+from bos.exts.automation.plugin import CONCURRENT_RUNS, DEFAULT_CONCURRENT_RUNS
 from bos.sdk import BosApp, check_chat_id, new_chat_id
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ VERSION = 1
 RUN = "agent_run"
 JOB_KEY = "job_id"
 """In the metadata of every unattended turn."""
-CONCURRENT_RUNS = 4
 BUSY_SECONDS = 2.0
 MAX_PROMPT = 1_000_000
 
@@ -111,7 +111,8 @@ def turn_id_of(job: Job) -> str:
 
 async def serve_runs(runtime: Runtime) -> None:
     queue = await job_queue(runtime.app.services)
-    await queue.serve(RUN, partial(_run, runtime), concurrency=CONCURRENT_RUNS, stopping=runtime.stopping)
+    limit = runtime.app.services.sections.get(CONCURRENT_RUNS, DEFAULT_CONCURRENT_RUNS)
+    await queue.serve(RUN, partial(_run, runtime), concurrency=limit, stopping=runtime.stopping)
 
 
 async def _run(runtime: Runtime, job: Job) -> str:
