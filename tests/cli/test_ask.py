@@ -13,6 +13,7 @@ import pytest
 from support.apps import extension, stored
 from support.commands import BOSCLI, boscli, write
 from support.model_server import Reply, chunk, fails, says
+from support.waiting import wait_until
 
 
 @pytest.fixture
@@ -30,13 +31,6 @@ def started(*arguments):
             yield process
         finally:
             process.kill()
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def contents(request):
@@ -213,7 +207,7 @@ def test_a_chat_survives_a_signal_during_a_tool(project, number, code):
     extension("slow", "import time\n@ep_tool\ndef slow(): open('running', 'w').close(); time.sleep(100)")
     project.script(says(calls=[("slow", {})]), "Back.")
     with started("ask", "--chat", "c", "go") as process:
-        wait_for(Path("running").exists)
+        wait_until(Path("running").exists)
         process.send_signal(number)
         assert process.wait(20) == code
         assert "Traceback" not in process.stderr.read()
@@ -253,7 +247,7 @@ def test_two_processes_take_turns_on_one_chat(project):
     release = threading.Event()
     project.script(Reply([release, chunk("stop", content="first")]), "second")
     with started("ask", "--chat", "c", "a") as one:
-        wait_for(lambda: project.requests)
+        wait_until(lambda: project.requests)
         with started("ask", "--chat", "c", "b") as two:
             time.sleep(0.7)
             release.set()

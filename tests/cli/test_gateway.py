@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from websockets.sync.client import connect
 
 from support.commands import BOSCLI, boscli, write
 from support.model_server import Reply, says
+from support.waiting import wait_until
 
 MODEL = '[agent.defaults]\nmodel = "openai/m"\n'
 CONNECT = """
@@ -54,13 +54,6 @@ def state():
 def client():
     headers = {"authorization": f"Bearer {Path('.bos/gateway.key').read_text()}"}
     return httpx2.Client(base_url=f"http://127.0.0.1:{state()['port']}", headers=headers, timeout=30)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.03)
 
 
 def test_two_starts_give_one_gateway_that_outlives_a_broken_config():
@@ -107,12 +100,12 @@ def test_an_accepted_message_survives_a_kill(server):
     gateway("start")
     with client() as http:
         assert http.post("/api/chats/c/messages", json={"text": "Hello", "wait": False}).status_code == 202
-    eventually(lambda: server.requests)
+    wait_until(lambda: server.requests)
     os.kill(state()["pid"], signal.SIGKILL)
     release.set()
     gateway("start")
     with client() as http:
-        eventually(lambda: "Still here." in http.get("/api/chats/c").text)
+        wait_until(lambda: "Still here." in http.get("/api/chats/c").text)
 
 
 def test_a_stop_drains_with_streams_and_approvals_working(server):
@@ -129,7 +122,7 @@ def test_a_stop_drains_with_streams_and_approvals_working(server):
                 frames = (json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:"))
                 approval = next(frame for frame in frames if frame["type"] == "approval")
                 process.terminate()
-                eventually(lambda: http.get("/api/status").json()["state"] == "draining")
+                wait_until(lambda: http.get("/api/status").json()["state"] == "draining")
                 assert http.post("/api/chats/d/messages", json={"text": "Late"}).status_code == 503
                 http.post(f"/api/approvals/{approval['id']}", json={"decision": "once"}).raise_for_status()
                 assert list(frames)[-1]["text"] == "Written."
@@ -146,13 +139,13 @@ def test_reload_is_kept_by_a_restart_and_a_broken_edit_changes_nothing():
     assert state()["pid"] != first
     with client() as http:
         write(".bos/agents/poet.md", "You write poems.")
-        eventually(lambda: "poet" in http.get("/v1/agent-kinds").text)
+        wait_until(lambda: "poet" in http.get("/v1/agent-kinds").text)
         write(".bos/extensions/bad.py", "raise ValueError('half an edit')")
-        eventually(lambda: http.get("/api/status").json()["reload_error"])
+        wait_until(lambda: http.get("/api/status").json()["reload_error"])
         assert "half an edit" in gateway("status")
         write(".bos/extensions/bad.py", "")
         write(".bos/config.toml", f'{MODEL}[runtime.gateway]\nport = 1\n[runtime.actors.ada]\nagent = "poet"\n')
-        eventually(lambda: "needs a restart" in Path(".bos/gateway.log").read_text())
+        wait_until(lambda: "needs a restart" in Path(".bos/gateway.log").read_text())
         status = http.get("/api/status").json()
     assert (status["actors"][0]["name"], status["reload_error"]) == ("ada", None)
     gateway("stop")

@@ -5,7 +5,8 @@ from bos.exts.automation.runs import enqueue_run
 from bos.sdk.chats import delete_chat
 from support.commands import write
 from support.model_server import says
-from support.unattended import ended, eventually, working
+from support.unattended import ended, working
+from support.waiting import eventually
 
 
 def files_with_text():

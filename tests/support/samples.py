@@ -33,7 +33,8 @@ from bos.testing import ScriptedProvider, calls
 from support.commands import write
 from support.contests import answers
 from support.postgres import PostgresServer, binaries
-from support.unattended import ended, eventually
+from support.unattended import ended
+from support.waiting import eventually
 
 FORMATS = Path(__file__).parents[1] / "formats"
 TEXT = "Café ☕"

@@ -1,6 +1,5 @@
 """For tests of queued runs and schedules."""
 
-import asyncio
 import os
 from contextlib import asynccontextmanager
 
@@ -9,6 +8,7 @@ from bos.gateway import Gateway
 from bos.sdk import Workspace
 from support.commands import write
 from support.gateways import MODEL
+from support.waiting import eventually
 
 EXTENSION = """
     import asyncio
@@ -55,13 +55,6 @@ async def working(config=None):
     async with Gateway(workspace(config)) as gateway:
         gateway.drain_seconds = 0
         yield gateway.current
-
-
-async def eventually(look):
-    async with asyncio.timeout(20):
-        while not (found := await seen if asyncio.iscoroutine(seen := look()) else seen):
-            await asyncio.sleep(0.01)
-    return found
 
 
 async def ended(services, job_id):

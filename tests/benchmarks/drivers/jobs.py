@@ -23,20 +23,20 @@ async def insert(folder):
             yield time.perf_counter() - began
 
 
-async def start(folder):
+async def start(folder, config=None, lock=None):
     """One app enqueues and another serves, so only the queue's own signal can wake the server."""
     starts, stopping = asyncio.Queue(), asyncio.Event()
 
     async def work(job):
         starts.put_nowait(time.perf_counter())
 
-    async with BosApp({}, bos_dir=folder) as client, BosApp({}, bos_dir=folder) as server:
+    async with BosApp(config or {}, bos_dir=folder) as client, BosApp(config or {}, bos_dir=folder) as server:
         queue, served = await job_queue(client.services), await job_queue(server.services)
         serving = asyncio.create_task(served.serve("work", work, concurrency=1, stopping=stopping))
         for _ in range(REPEATS):
             await asyncio.sleep(0.01)  # until the server is idle
             began = time.perf_counter()
-            await queue.enqueue("work", PROMPT)
+            await queue.enqueue("work", PROMPT, lock=lock)
             yield await starts.get() - began
         stopping.set()
         await serving

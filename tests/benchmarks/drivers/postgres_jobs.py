@@ -8,9 +8,7 @@ import time
 
 import psycopg
 
-from bos.core import job_queue
-from bos.sdk import BosApp
-from drivers.jobs import PROMPT, REPEATS
+from drivers.jobs import PROMPT, REPEATS, start
 
 CONFIG = {"harness": {"job_runner": "PostgresJobRunner"}}
 
@@ -24,27 +22,8 @@ async def insert():
             yield time.perf_counter() - began
 
 
-async def start(folder):
-    """One app enqueues and another serves, so only the server's notice can wake the worker."""
-    starts, stopping = asyncio.Queue(), asyncio.Event()
-
-    async def work(job):
-        starts.put_nowait(time.perf_counter())
-
-    async with BosApp(CONFIG, bos_dir=folder) as client, BosApp(CONFIG, bos_dir=folder) as server:
-        queue, served = await job_queue(client.services), await job_queue(server.services)
-        serving = asyncio.create_task(served.serve("work", work, concurrency=1, stopping=stopping))
-        for _ in range(REPEATS):
-            began = time.perf_counter()
-            await queue.enqueue("work", PROMPT, lock="chat")
-            yield await starts.get() - began
-            await asyncio.sleep(0.01)  # until the worker is idle
-        stopping.set()
-        await serving
-
-
 async def main(name, folder):
-    times = insert() if name == "insert" else start(folder)
+    times = insert() if name == "insert" else start(folder, CONFIG, lock="chat")
     print(1000 * statistics.median([each async for each in times]))
 
 

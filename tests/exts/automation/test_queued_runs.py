@@ -14,7 +14,8 @@ from support.commands import boscli
 from support.gateways import gateway
 from support.mcp_serving import CONFIG, configure, connected, text_of
 from support.model_server import Reply, fails, says
-from support.unattended import WITH_BOARD, ended, eventually, working, workspace
+from support.unattended import WITH_BOARD, ended, working, workspace
+from support.waiting import eventually
 
 HANG = says(calls=[("Hang", {})])
 
@@ -44,6 +45,17 @@ async def test_a_budget_stops_a_run_and_the_channel_is_told(server):
         job = await ended(services, await enqueue_run(services, "Go", surface="x", chat_id="board:7", channel="board"))
         assert (job.state, "max_input_tokens" in job.error) == ("failed", True)
         await eventually(lambda: os.path.exists("board") and Path("board").read_text() == f"7: Error: {job.error}\n")
+
+
+async def test_runs_past_the_limit_wait(server):
+    server.script(HANG, "Second.")
+    async with working({"options": {"automation": {"concurrent_runs": 1}}}) as runtime:
+        services = runtime.app.services
+        first, second = [await enqueue_run(services, "Go", surface="nanite") for _ in range(2)]
+        await eventually(Path("hanging").exists)
+        assert (await show_job(services, second))["state"] == "queued"
+        await cancel_job(services, first)
+        assert (await ended(services, second)).result == "Second."
 
 
 async def test_a_run_goes_on_after_a_stop_without_repeating_finished_calls(server):

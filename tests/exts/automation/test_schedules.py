@@ -16,7 +16,8 @@ from bos.exts.jobs import stored
 from bos.sdk import BosApp
 from support.commands import boscli, write
 from support.model_server import says
-from support.unattended import WITH_BOARD, ended, eventually, working, workspace
+from support.unattended import WITH_BOARD, ended, working, workspace
+from support.waiting import eventually
 
 HOURLY = {"name": "hourly", "cron": "0 * * * *", "prompt": "Go"}
 

@@ -24,7 +24,7 @@ from bos.sdk.chats import delete_chat
 from bos.testing import ScriptedProvider, calls
 from support.commands import write
 from support.gateways import gateway
-from support.unattended import eventually
+from support.waiting import eventually
 
 VARIANT = {"name": "new", "model": "new/m"}
 KEY = "sk-" + "Ab1" * 12

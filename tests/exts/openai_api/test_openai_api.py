@@ -8,6 +8,7 @@ import pytest
 from support.apps import extension
 from support.gateways import gateway
 from support.model_server import Reply, chunk, fails, says
+from support.waiting import eventually
 
 HELLO = [{"role": "user", "content": "Hello"}]
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
@@ -27,12 +28,6 @@ async def connected(config=None):
 
 async def text_of(stream):
     return "".join([each.choices[0].delta.content or "" async for each in await stream])
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not await condition():
-            await asyncio.sleep(0.01)
 
 
 async def test_history_images_and_settings_reach_the_model_and_no_other_client(server):
@@ -127,11 +122,11 @@ async def test_a_client_that_leaves_cancels_its_turn(server, stream, begun):
     server.script(Reply([*begun, release := threading.Event()]))
     async with connected() as client:
         request = asyncio.create_task(client.create(stream=stream))
-        await until(asked)
+        await eventually(asked)
         if begun:
             await (await request).close()
         request.cancel()
-        await until(gone)
+        await eventually(gone)
     release.set()
 
 

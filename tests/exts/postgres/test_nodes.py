@@ -15,6 +15,7 @@ from support.apps import extension
 from support.commands import write
 from support.gateways import MODEL, gateway, until
 from support.model_server import Reply, chunk, says
+from support.waiting import eventually
 
 HARNESS = {"chat_store": "PostgresChatStore", "mail_route": "PostgresMailRoute", "job_runner": "PostgresJobRunner"}
 ID = "0123456789abcdef"
@@ -34,13 +35,6 @@ def held(text):
     """A reply that starts, and ends once its gate is set."""
     gate = threading.Event()
     return Reply([chunk(content=text), gate, *says().parts]), gate
-
-
-async def eventually(condition):
-    async with asyncio.timeout(20):
-        while not (result := condition()):
-            await asyncio.sleep(0.01)
-    return result
 
 
 async def post(client, text, chat="c", **fields):

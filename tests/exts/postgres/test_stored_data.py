@@ -8,7 +8,8 @@ from bos.exts.automation.runs import enqueue_run
 from bos.sdk import BosApp
 from support.gateways import gateway
 from support.samples import FORMATS, ON_POSTGRES, check_any_backend, model, on_postgres
-from support.unattended import ended, eventually
+from support.unattended import ended
+from support.waiting import eventually
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,8 @@ from bos.sdk import Workspace
 from support.commands import write
 from support.gateways import MODEL, gateway
 from support.model_server import says
-from support.unattended import EXTENSION, ended, eventually
+from support.unattended import EXTENSION, ended
+from support.waiting import eventually
 
 HARNESS = {"chat_store": "PostgresChatStore", "mail_route": "PostgresMailRoute", "job_runner": "PostgresJobRunner"}
 

@@ -2,7 +2,6 @@ import asyncio
 import json
 import re
 import subprocess
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from bos.core import REDACTED, ToolError
 from bos.testing import calls
 from support.commands import BOSCLI, write
 from support.model_server import says
+from support.waiting import wait_until
 
 SECRET = "s3cr3t-Value-0123456789"
 # A child, a grandchild that ignores SIGTERM, and one in a group of its own. Each writes its pid.
@@ -37,14 +37,6 @@ def saved(result):
     return Path(re.search(r"path=(\S+),", result)[1])
 
 
-def eventually(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("It never happened.")
-
-
 def has_ended(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
@@ -54,7 +46,7 @@ def has_ended(pid):
 
 def assert_all_end(pids):
     assert pids
-    eventually(lambda: all(map(has_ended, pids)))
+    wait_until(lambda: all(map(has_ended, pids)))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +134,7 @@ def test_output_streams_and_cancelling_kills_everything(shell):
 def test_commands_end_when_bos_is_killed(server):
     server.script(says(calls=[("Bash", {"command": FAMILY})]))
     with subprocess.Popen([BOSCLI, "ask", "--yes", "--model", "openai/m", "Go."], stdin=subprocess.DEVNULL) as bos:
-        eventually(Path("pids").exists)
+        wait_until(Path("pids").exists)
         bos.kill()
     assert_all_end(Path("pids").read_text().split())
 
@@ -218,7 +210,7 @@ def test_secrets_in_a_very_long_line_are_redacted(shell):
 def test_a_job_gives_only_new_output_and_then_its_end(shell):
     app = shell()
     job = start(app, "echo one; until [ -e go ]; do sleep 0.01; done; echo two; exit 4")
-    eventually(lambda: app.call_tool("BashJob", {"id": job, "wait": 0.05}) == "one\n[still running]")
+    wait_until(lambda: app.call_tool("BashJob", {"id": job, "wait": 0.05}) == "one\n[still running]")
     write(app.workspace_dir / "go")
     assert app.call_tool("BashJob", {"id": job, "wait": 60}) == "two\n[exit code 4]"
     with pytest.raises(ToolError, match="no job"):
@@ -233,7 +225,7 @@ def test_a_job_can_have_a_timeout(shell):
 def test_jobs_are_limited_and_belong_to_their_chat(shell):
     app = shell(max_background=1)
     job = start(app, FAMILY)
-    eventually(lambda: "ready" in app.call_tool("BashJob", {"id": job, "wait": 0.05}))
+    wait_until(lambda: "ready" in app.call_tool("BashJob", {"id": job, "wait": 0.05}))
     with pytest.raises(ToolError, match=f"may have 1 .*{job}"):
         start(app, "true")
     with pytest.raises(ToolError, match="no job"):
@@ -246,7 +238,7 @@ def test_jobs_are_limited_and_belong_to_their_chat(shell):
 def test_jobs_end_with_the_app(shell):
     app = shell()
     job = start(app, FAMILY)
-    eventually(lambda: "ready" in app.call_tool("BashJob", {"id": job, "wait": 0.05}))
+    wait_until(lambda: "ready" in app.call_tool("BashJob", {"id": job, "wait": 0.05}))
     app.run(app.services.aclose())
     assert_all_end((app.workspace_dir / "pids").read_text().split())
 

@@ -1,5 +1,3 @@
-import asyncio
-import inspect
 import os
 from contextlib import asynccontextmanager
 
@@ -32,14 +30,3 @@ def bot(server, token, monkeypatch):
             yield client
 
     return opened
-
-
-@pytest.fixture
-def eventually():
-    async def wait(look):
-        async with asyncio.timeout(30):
-            while not (found := await seen if inspect.isawaitable(seen := look()) else seen):
-                await asyncio.sleep(0.01)
-        return found
-
-    return wait

@@ -12,6 +12,7 @@ import pytest
 
 from support.commands import BOSCLI, write
 from support.model_server import Reply, chunk, says
+from support.waiting import eventually
 
 MODULES = Path(__file__).parents[3] / ".tools/telegram/node_modules"
 pytestmark = [
@@ -34,7 +35,7 @@ def url():
 
 
 @pytest.fixture
-async def phone(url, token, eventually):
+async def phone(url, token):
     class Phone:
         async def post(self, path, user, **fields):
             sender = {"id": user, "is_bot": False, "first_name": f"User{user}"}

@@ -17,6 +17,7 @@ from bos.exts.telegram.access import Access
 from bos.exts.telegram.text import LIMIT, Piece, Style, from_markdown, pieces_of, units
 from support.gateways import serving
 from support.model_server import Reply, chunk, says
+from support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("telegram")
 
@@ -81,7 +82,7 @@ async def problem(client):
     return (await client.get("/api/status")).json()["channels"][0]["error"]
 
 
-async def test_5000_emoji_are_split_and_rejected_styles_are_dropped(bot, api, server, eventually):
+async def test_5000_emoji_are_split_and_rejected_styles_are_dropped(bot, api, server):
     api.faults["sendMessage"] = api.faults["editMessageText"] = lambda fields: "entities" in fields and error(400)
     server.script(f"**{'😀' * 5000}**")
     async with bot(api.url):
@@ -89,7 +90,7 @@ async def test_5000_emoji_are_split_and_rejected_styles_are_dropped(bot, api, se
         await eventually(lambda: api.texts() == ["😀" * 2048, "😀" * 2048, "😀" * 904])
 
 
-async def test_a_conflict_shows_without_the_token_and_clears(bot, api, token, eventually, caplog):
+async def test_a_conflict_shows_without_the_token_and_clears(bot, api, token, caplog):
     api.faults["getUpdates"] = lambda fields: error(409, f"Conflict at /bot{token}/")
     async with bot(api.url) as client:
         shown = await eventually(lambda: problem(client))
@@ -102,7 +103,7 @@ async def test_a_conflict_shows_without_the_token_and_clears(bot, api, token, ev
     assert token[3:] not in shown + caplog.text
 
 
-async def test_429_while_editing_resumes_in_the_same_message(bot, api, server, eventually):
+async def test_429_while_editing_resumes_in_the_same_message(bot, api, server):
     refusals = [error(429, retry_after=1)]
     api.faults["editMessageText"] = lambda fields: refusals and refusals.pop()
     server.script(Reply([chunk(content="One two"), go := threading.Event(), *says(" three").parts]))
@@ -114,7 +115,7 @@ async def test_429_while_editing_resumes_in_the_same_message(bot, api, server, e
     assert not refusals
 
 
-async def test_an_answer_waits_for_a_restart_and_an_unconfirmed_update_is_not_repeated(bot, api, server, eventually):
+async def test_an_answer_waits_for_a_restart_and_an_unconfirmed_update_is_not_repeated(bot, api, server):
     api.faults["sendMessage"], api.confirms = lambda fields: error(502), False
     server.script("Kept.")
     async with bot(api.url) as client:
@@ -127,7 +128,7 @@ async def test_an_answer_waits_for_a_restart_and_an_unconfirmed_update_is_not_re
     assert len(server.requests) == 1
 
 
-async def test_a_blocked_bot_and_an_unreadable_update_hold_nothing_up(bot, api, server, eventually, caplog):
+async def test_a_blocked_bot_and_an_unreadable_update_hold_nothing_up(bot, api, server, caplog):
     api.faults["sendMessage"] = lambda fields: fields["chat_id"] == "1" and error(403, "bot was blocked")
     server.script(says(calls=[("Bash", {"command": "touch x"})]), "Lost.", "Seen.")
     async with bot(api.url):
@@ -140,7 +141,7 @@ async def test_a_blocked_bot_and_an_unreadable_update_hold_nothing_up(bot, api, 
     assert "bot was blocked" in caplog.text
 
 
-async def test_photos_and_files_are_attached(bot, api, server, eventually, token, caplog):
+async def test_photos_and_files_are_attached(bot, api, server, token, caplog):
     api.files = {"large": b"\xff\xd8\xff photo", "notes": b"Buy milk"}
     sizes = [{"file_id": name, "file_unique_id": name, "width": n, "height": n} for name, n in [("s", 1), ("large", 9)]]
     server.script("A photo.", "A list.")
@@ -156,7 +157,7 @@ async def test_photos_and_files_are_attached(bot, api, server, eventually, token
     assert token[3:] not in caplog.text
 
 
-async def test_a_long_command_comes_whole_as_a_file(bot, api, server, eventually):
+async def test_a_long_command_comes_whole_as_a_file(bot, api, server):
     command = f"echo {'word ' * 4000}> the-end"
     server.script(says(calls=[("Bash", {"command": command})]), "Not run.")
     async with bot(api.url):

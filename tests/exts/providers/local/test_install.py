@@ -4,12 +4,12 @@ import contextlib
 import json
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from support.commands import BOSCLI, boscli
+from support.waiting import wait_until
 
 WEIGHTS = "model.safetensors"
 
@@ -40,13 +40,6 @@ def cached():
 
 def starts(hub):
     return [start for name, start in hub.downloads if name == WEIGHTS]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def assert_answers(result):
