@@ -6,15 +6,12 @@ from typing import Annotated, Any
 
 from bos.core import About, Finding, JobQueue, Services, ToolContext, ep_tool, hookimpl
 
-CONCURRENT_RUNS = "options.automation.concurrent_runs"
-DEFAULT_CONCURRENT_RUNS = 4
-
 
 @hookimpl
 def bos_config_sections() -> Mapping[str, Any]:
     from annotated_types import Ge, Le
 
-    from bos.exts.automation.schedule_options import SECTION, ScheduledJob
+    from bos.exts.automation.schedule_options import CONCURRENT_RUNS, DEFAULT_CONCURRENT_RUNS, SECTION, ScheduledJob
 
     about = About("How many unattended runs each gateway works on at once.", default=DEFAULT_CONCURRENT_RUNS)
     return {SECTION: list[ScheduledJob], CONCURRENT_RUNS: Annotated[int, Ge(1), Le(1000), about]}

@@ -19,7 +19,7 @@ from bos.core import (
     did_you_mean,
     job_queue,
 )
-from bos.exts.automation.plugin import CONCURRENT_RUNS, DEFAULT_CONCURRENT_RUNS
+from bos.exts.automation.schedule_options import CONCURRENT_RUNS, DEFAULT_CONCURRENT_RUNS
 from bos.sdk import BosApp, check_chat_id, new_chat_id
 
 if TYPE_CHECKING:

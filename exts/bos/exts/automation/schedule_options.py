@@ -1,4 +1,4 @@
-"""`[[options.automation.jobs]]`."""
+"""`[options.automation]`."""
 
 from typing import Annotated, NotRequired
 
@@ -6,6 +6,8 @@ from typing_extensions import TypedDict
 
 from bos.core import About
 
+CONCURRENT_RUNS = "options.automation.concurrent_runs"
+DEFAULT_CONCURRENT_RUNS = 4
 SECTION = "options.automation.jobs"
 DEFAULTS = {"timezone": "UTC", "actor": None, "channel": None, "channel_chat": None, "catch_up": True}
 
