@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import closing
 
 import pytest
 
@@ -47,3 +48,19 @@ async def test_a_cancellation_that_comes_with_a_connection_is_kept(dsn):
             held.append(await pool.getconn(5) if was_cancelled else waiting.result())
         for each in held:
             await pool.putconn(each)
+
+
+async def test_a_cancelled_connect_closes_its_socket():
+    callers = asyncio.Queue()
+    async with await asyncio.start_server(lambda *streams: callers.put_nowait(streams), "127.0.0.1", 0) as silent:
+        port = silent.sockets[0].getsockname()[1]
+        connecting = asyncio.create_task(Database(f"host=127.0.0.1 port={port}").connect())
+        reader, writer = await callers.get()
+        with closing(writer):
+            await reader.read(1)
+            connecting.cancel()
+            # The kept traceback holds the connection, so the garbage collector cannot be what closes it.
+            with pytest.raises(asyncio.CancelledError) as _kept:
+                await connecting
+            await asyncio.wait_for(reader.read(), 10)
+            assert reader.at_eof()
