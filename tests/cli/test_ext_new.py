@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 EVERY_KIND = [(kind, f"My{kind.title().replace('_', '')}") for kind in KINDS]
 EVERY_KIND += [("hook", "turn-log"), ("bos_config_sections", "phrases"), ("hook", "bos_doctor_checks")]
 EVERY_KIND += [("bos_approval", "git-is-fine"), ("bos_price", "prices"), ("bos_chat_deleted", "tidy")]
-EVERY_KIND += [("bos_run_event", "outcomes"), ("bos_gateway_routes", "names")]
+EVERY_KIND += [("bos_run_event", "outcomes"), ("bos_gateway_routes", "names"), ("bos_watched_paths", "glossary")]
 EVERY_KIND += [("pep_style", "Loud"), ("ep_tool", "str"), ("tool", "class"), ("mail-route", "Envelope")]
 POINT_WITH_METHODS = """
     from bos.core import ExtensionPoint

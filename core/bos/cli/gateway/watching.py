@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import watchfiles
@@ -78,14 +78,8 @@ async def changes(gateway: Gateway, stopping: asyncio.Event, on_ready: Callable[
 
 
 def _sources(app: BosApp) -> set[Path]:
-    workspace = app.workspace
-    skills = (workspace.path(each, "skill_dirs") for each in ("skills", *_skill_dirs(workspace.config)))
-    paths = [*app.services.config_paths, *app.services.code_paths, *envfiles(workspace), *skills]
+    services, hook = app.services, app.registry.hook("bos_watched_paths")
+    added = (Path(each).absolute() for result in (hook(services=services) if hook else ()) for each in result)
+    paths = [*services.config_paths, *services.code_paths, *envfiles(app.workspace), *added]
     # Both a link and what it points to.
     return {each for path in paths for each in (path.parent.resolve() / path.name, path.resolve())}
-
-
-def _skill_dirs(table: object) -> Iterator[str]:
-    """The loader and each agent may name their own."""
-    for key, value in table.items() if isinstance(table, dict) else ():
-        yield from map(str, value) if key == "skill_dirs" and isinstance(value, list) else _skill_dirs(value)

@@ -20,6 +20,7 @@ HOOKS = {
     "bos_run_event": "bos_run_event",
     "bos_gateway_routes": "bos_gateway_routes",
     "bos_gateway_tasks": "bos_gateway_tasks",
+    "bos_watched_paths": "bos_watched_paths",
     "bos_config_sections": "bos_config_sections",
     "bos_register_extensions": "bos_config_sections",
     "bos_doctor_checks": "bos_doctor_checks",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,10 @@ class HookSpecs:
     @_spec
     def bos_gateway_tasks(self, runtime: Any) -> Iterable[Callable[[], Awaitable[object]]] | None:
         """Return or yield async functions to run while the gateway is up. `runtime` is a `bos.gateway.Runtime`."""
+
+    @_spec
+    def bos_watched_paths(self, services: Services) -> Iterable[Path] | None:
+        """Return or yield the files and folders whose edits make `boscli gateway start --reload` reload."""
 
     @_spec
     def bos_approval(self, request: ApprovalRequest) -> bool | None:

@@ -1,7 +1,8 @@
 """`SkillsPlugin` and its tool."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from bos.core import (
@@ -15,12 +16,25 @@ from bos.core import (
     check_binding,
     did_you_mean,
     ep_plugin,
+    hookimpl,
+    leaves,
     select,
 )
 from bos.exts.skills import listing
 from bos.exts.skills.contract import Skill, SkillsLoader, pep_skills_loader
+from bos.exts.skills.folders import DEFAULT_DIRS, PACKAGES
+from bos.sdk import BosApp
 
 _PAGE_CHARS = 30_000
+
+
+@hookimpl
+def bos_watched_paths(services: Services) -> Iterator[Path]:
+    """The folders of skills. The loader and each agent may name their own."""
+    config = BosApp.of(services).workspace.config
+    named = (value for names, value in leaves(config) if names[-1] == "skill_dirs" and isinstance(value, list))
+    for folder in {*DEFAULT_DIRS, *(str(each) for folders in named for each in folders)} - {PACKAGES}:
+        yield services.path(folder, "skill_dirs")
 
 
 @ep_plugin(name="SkillsPlugin")
