@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -45,6 +46,22 @@ _set_option = click.option(
 def config_option(command: F) -> F:
     """`-c` and `--set`, which are accepted before and after the command's name."""
     return _source_option(_set_option(command))
+
+
+def config_source() -> str | None:
+    """What `-c` named: a preset, or a file by its absolute path."""
+    source: str | None = click.get_current_context().meta.get(CONFIG_SOURCE)
+    return os.path.abspath(file) if source and os.path.isfile(file := os.path.expanduser(source)) else source
+
+
+def config_flags() -> list[str]:
+    return list(click.get_current_context().meta.get(CONFIG_FLAGS, ()))
+
+
+def config_arguments() -> list[str]:
+    """The `-c` and `--set` that give another `boscli`, in any folder or shell, the config that was chosen here."""
+    source = config_source() or os.environ.get("BOS_CONFIG")
+    return [*(["-c", source] if source else []), *(word for flag in config_flags() for word in ("--set", flag))]
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

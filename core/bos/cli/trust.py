@@ -19,8 +19,9 @@ def command(folder: Path, revoke: bool, list_all: bool, as_json: bool) -> None:
     The workspace is the nearest folder, at or above FOLDER, that has .bos/config.toml; or else the outermost
     one of the repository that has a bos.toml.
     """
+    from bos.cli.workspaces import why_no_workspace
     from bos.config import trust as trusted
-    from bos.config.locating import NO_WORKSPACE, find_workspace
+    from bos.config.locating import find_workspace
     from bos.core import ConfigError, printable
 
     if list_all and as_json:
@@ -35,10 +36,10 @@ def command(folder: Path, revoke: bool, list_all: bool, as_json: bool) -> None:
     elif folder.exists() and (found := find_workspace(folder)):
         roots = found.folders_to_trust[-1:] if revoke else found.folders_to_trust
     else:
-        raise ConfigError(NO_WORKSPACE)
+        raise ConfigError(why_no_workspace(folder.resolve()))
     for root in roots:
         (trusted.revoke if revoke else trusted.trust)(root)
         if not as_json:
             click.echo(printable(f"{'No longer trusting' if revoke else 'Trusting'} {root}"))
     if as_json:
-        print_json(roots)
+        print_json({"revoked" if revoke else "trusted": roots})

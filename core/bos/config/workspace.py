@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,11 +47,12 @@ class Recipe(NamedTuple):
     flags: Sequence[str] = ()
     """As for `--set`."""
 
-    def load(self) -> "Workspace":
+    def load(self, vet: Callable[[Found], None] = lambda found: None) -> "Workspace":
+        """`vet` sees what a search found before any of it is read, and raises to refuse it."""
         start = Path(self.start).resolve()
         recipe = self._replace(start=str(start))
         if self.source is None:
-            return _discovered(recipe)
+            return _discovered(recipe, vet)
         if os.path.isabs(self.source) and os.path.lexists(self.source):
             return _of_file(Path(self.source), recipe)
         if self.source not in presets():
@@ -206,7 +207,7 @@ def _state_of(found: Found) -> Path:
     return data_folder() / "workspaces" / f"{file_stem(found.root.name)[:40]}-{digest(str(found.root))[:12]}"
 
 
-def _discovered(recipe: Recipe) -> Workspace:
+def _discovered(recipe: Recipe, vet: Callable[[Found], None]) -> Workspace:
     found, named = find_workspace(recipe.start), config_from_environment()
     if named and found and found.config and not found.config.samefile(named):
         raise ConfigError(
@@ -218,6 +219,7 @@ def _discovered(recipe: Recipe) -> Workspace:
         return _of_file(file, recipe._replace(source=str(file)))
     if not found:
         raise NoWorkspaceError(NO_WORKSPACE)
+    vet(found)
     if found.config:
         return _layered(recipe, file_layer("workspace", found.config), found.project_files, found.root)
     first, *others = found.project_files

@@ -6,10 +6,8 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping
 
-import click
-
 from bos.cli.examining import examine
-from bos.cli.options import CONFIG_SOURCE
+from bos.cli.options import config_source
 from bos.cli.output import near, print_text
 from bos.cli.scaffold.names import pascal_case, require_extension_name, snake_case
 from bos.cli.scaffold.outlines import Outline, full_name, outline
@@ -26,11 +24,11 @@ from bos.sdk.examined import ExaminedApp
 _ADVICE = "Choose another name."
 
 
-def new_extension(point: str, name: str) -> None:
+def new_extension(point: str, name: str) -> dict[str, object]:
     point = full_name(point, name)
     require_extension_name(name)
     module = snake_case(name)
-    package = None if CONFIG_SOURCE in click.get_current_context().meta else enclosing_package()
+    package = None if config_source() else enclosing_package()
     workspace = current_workspace(or_default_preset=package is not None)
     if package:
         folder, tests = package.folder, package.pyproject.with_name("tests")
@@ -70,6 +68,7 @@ def new_extension(point: str, name: str) -> None:
     lines += ["Test it:", f"  pytest {shlex.quote(os.path.relpath(test_file))}"]
     lines += [render(f"extensions/{plan.usage}.usage", config=config, **values).rstrip(), *notes]
     print_text(clean_text(near("\n".join(lines))))
+    return {"point": point, "name": name, "files": [file, test_file]}
 
 
 def _code(template: str, name: str, values: Mapping[str, str]) -> str:
