@@ -34,8 +34,9 @@ PUBLIC = {
         event_stream
     """,
     "bos.cli": """
-        config_option connect_to_gateway current_workspace json_option limit_option print_json
-        print_table print_text print_warnings reserved_stdout run_in_app shortened terminal_approver
+        config_arguments config_option connect_to_gateway current_workspace json_option limit_option print_json
+        print_list print_table print_text print_warnings require_consent reserved_stdout run_in_app shortened
+        terminal_approver
     """,
     "bos.testing": """
         ChannelContract ChatStoreContract IsolatedApp JobQueueContract JobRunnerContract MailRouteContract

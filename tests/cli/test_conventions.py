@@ -1,6 +1,8 @@
 """What all commands agree on."""
 
 import json
+import os
+from collections import defaultdict
 from pathlib import Path
 
 import click
@@ -35,16 +37,49 @@ def two_runs():
 
 
 def test_options_are_spelt_alike():
+    spellings, meanings = defaultdict(set), defaultdict(set)
     for path, options, command in every():
         assert command.help, path
-        if path.endswith("list"):
-            assert "--json" in options, path
-        if isinstance(command, click.Group):
-            assert "--config" in options, path
-        for short, long in ("-a", "--agent"), ("-m", "--model"), ("-y", "--yes"), ("-n", "--limit"):
-            assert long not in options or short in options[long].opts, path
+        for option in (each for each in options.values() if isinstance(each, click.Option)):
+            assert option.help, path
+            *short, long = sorted(option.opts, key=len)
+            spellings[long].add((*short, option.is_flag, option.metavar, option.type.name))
+            for each in short:
+                meanings[each].add(long)
         assert "--limit" not in options or "0 for all" in options["--limit"].help, path
-        assert all(each.help for each in options.values() if isinstance(each, click.Option)), path
+    assert [long for long, found in spellings.items() if len(found) > 1] == ["--from"]  # a store, or a backend
+    assert {short: found for short, found in meanings.items() if len(found) > 1} == {
+        "-n": {"--limit", "--lines"},
+        "-e": {"--editable", "--env"},
+    }
+
+
+def test_commands_take_json_and_a_config():
+    leaves = {path: options for path, options, command in every() if not isinstance(command, click.Group)}
+    has_one_form = {"completion", "config schema", "eval shadow export", "gateway logs", "mcp snippet"}
+    assert {path for path in leaves if "--json" not in leaves[path]} == {*has_one_form, "serve-mcp", "tui"}
+    reads_none = {"completion", "ext install", "ext uninstall", "init", "trust"}
+    assert {path for path, options, _ in every() if not {"--config", "--set"} <= options.keys()} == reads_none
+
+
+def test_commands_that_tell_what_they_do_keep_that_out_of_their_json():
+    def result(*arguments):
+        done = CliRunner().invoke(boscli, [*arguments, "--json"], catch_exceptions=False)
+        assert done.stderr
+        return json.loads(done.stdout)
+
+    made, config = result("init", "--minimal"), os.path.abspath(".bos/config.toml")
+    assert (made["workspace"], made["trusted"], config in made["files"]) == (os.getcwd(), True, True)
+    assert [os.path.isfile(each) for each in result("ext", "new", "tool", "Dice")["files"]] == [True, True]
+    assert result("ext", "disable", "readfile") == {"disabled": ["ReadFile"], "files": [config]}
+    assert result("ext", "enable", "readfile") == {"enabled": ["ReadFile"], "files": [config]}
+
+
+@pytest.mark.parametrize("command", ["trust", "doctor"])
+def test_a_misnamed_config_is_pointed_out(command):
+    write("BOS.toml")
+    done = CliRunner().invoke(boscli, [command])
+    assert (done.exit_code, "BOS.toml is not read. Rename it to bos.toml." in done.stderr) == (2, True)
 
 
 def test_a_limit_of_zero_means_all(two_runs):
@@ -88,5 +123,5 @@ def test_doctor_reports_an_unreadable_config_as_a_fault():
 def test_a_schedule_takes_a_shorthand():
     write(".bos/config.toml")
     made = json.loads(run("schedule", "create", "a", "--cron", "@daily", "--prompt", "Hi", "--json").stdout)
-    assert (made["cron"], made["next_run"][10:]) == ("@daily", "T00:00:00+00:00")
+    assert (made["cron"], made["next_run_at"][10:]) == ("@daily", "T00:00:00+00:00")
     assert "Did you mean '@weekly'?" in run("schedule", "update", "a", "--cron", "@weakly").stderr

@@ -176,8 +176,11 @@ def test_a_plugin_is_installed_upgraded_and_removed_without_being_imported(site,
     assert output.startswith("Installed weather 1.0, which adds bos.exts.\n")
     assert "`boscli ext list`" in output
     assert "`boscli doctor`" in output
-    assert "weather 2.0, which adds bos.exts, boscli.commands." in env.ext("install", "--upgrade", "weather").stdout
-    assert env.ext("uninstall", "WEATHER").stdout == "Uninstalled weather 2.0.\n"
+    done, weather = env.ext("install", "--upgrade", "weather", "--json"), {"name": "weather", "version": "2.0"}
+    assert "weather 2.0, which adds bos.exts, boscli.commands." in done.stderr
+    assert json.loads(done.stdout) == {"installed": [{**weather, "changed": True}], "extras": []}
+    done = env.ext("uninstall", "WEATHER", "--json")
+    assert (json.loads(done.stdout), "Uninstalled weather 2.0." in done.stderr) == ({"uninstalled": [weather]}, True)
     assert "weather" not in env.versions()
 
 
@@ -271,7 +274,7 @@ def test_pipx_restores_only_what_is_safe(site):
         (["install", "-e", "--no-deps"], "is not a folder"),
         (["uninstall", "bos_framework"], "BOS needs bos-framework"),
         (["uninstall", "base"], "BOS needs base"),
-        (["uninstall", "--", "-r"], "No package '-r'"),
+        (["uninstall", "--", "-r"], "no installed package '-r'"),
     ],
 )
 def test_bad_requests_are_explained(site, arguments, message):

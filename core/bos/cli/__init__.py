@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from bos.cli.gateway.address import connect_to_gateway
-from bos.cli.options import config_option, json_option, limit_option
-from bos.cli.output import print_json, print_table, print_text, print_warnings, shortened
+from bos.cli.options import config_arguments, config_option, json_option, limit_option
+from bos.cli.output import print_json, print_list, print_table, print_text, print_warnings, shortened
 from bos.cli.root import main as main  # the entry point
 
 if TYPE_CHECKING:
@@ -18,15 +18,18 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 __all__ = [
+    "config_arguments",
     "config_option",
     "connect_to_gateway",
     "current_workspace",
     "json_option",
     "limit_option",
     "print_json",
+    "print_list",
     "print_table",
     "print_text",
     "print_warnings",
+    "require_consent",
     "reserved_stdout",
     "run_in_app",
     "shortened",
@@ -46,6 +49,13 @@ def terminal_approver(*, allow_all: bool = False) -> "Approver | None":
     from bos.cli import approving
 
     return approving.terminal_approver(allow_all=allow_all)
+
+
+def require_consent(question: str) -> None:
+    """Raise unless the user says yes at the terminal. A command skips this with `--yes`."""
+    from bos.cli import console
+
+    console.require_consent(question)
 
 
 def current_workspace(*, if_trusted: bool = False) -> "Workspace":
@@ -72,12 +82,13 @@ def run_in_app(work: "Callable[[BosApp], Awaitable[T]]", *, despite_mistakes: bo
 
     async def opened() -> T:
         async with AsyncExitStack() as stack:
-            try:
-                app = await stack.enter_async_context(BosApp(workspace))
-            except ConfigError as error:
-                if not despite_mistakes:
-                    raise
-                app = await stack.enter_async_context(BosApp(stand_in(error, workspace)))
+            with reserved_stdout():  # what an extension prints at import is no part of the result
+                try:
+                    app = await stack.enter_async_context(BosApp(workspace))
+                except ConfigError as error:
+                    if not despite_mistakes:
+                        raise
+                    app = await stack.enter_async_context(BosApp(stand_in(error, workspace)))
             return await work(app)
 
     show_warnings()

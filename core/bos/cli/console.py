@@ -10,7 +10,7 @@ from typing import TextIO
 import click
 
 from bos.cli.output import print_warnings
-from bos.core import Finding, printable
+from bos.core import BosError, ConfigError, Finding, printable
 
 _held: list[list[str]] = []
 
@@ -31,6 +31,13 @@ def progress_held() -> Iterator[None]:
         yield
     finally:
         click.echo("".join(_held.pop()), nl=False, err=True)
+
+
+def require_consent(question: str) -> None:
+    if not sys.stdin.isatty():
+        raise ConfigError(f"{question} There is nobody to ask, so nothing was changed. Add --yes.")
+    if not click.confirm(printable(question), err=True):
+        raise BosError("Nothing was changed.")
 
 
 class _WarningHandler(logging.Handler):

@@ -23,7 +23,7 @@ def command(name: str | None, as_json: bool) -> None:
     if name not in _USER_WIDE and (name or not untrusted_folders()):
         folders |= current_workspace(or_default_preset=True).folders
     if as_json:
-        print_json(folders[name] if name else folders)
+        print_json({name: folders[name]} if name else folders)
     elif name:
         print_text(str(folders[name]))
     else:

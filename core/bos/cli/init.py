@@ -4,6 +4,9 @@ from typing import Any
 
 import click
 
+from bos.cli.options import json_option
+from bos.cli.output import narrated
+
 
 @click.command("init")
 @click.argument("folder", type=click.Path(file_okay=False), default=".")
@@ -20,7 +23,8 @@ import click
 @click.option("--no-probe", is_flag=True, help="Do not test the model with one short request.")
 @click.option("--minimal", is_flag=True, help="Write a config with every key commented out, and no examples.")
 @click.option("-y", "--yes", is_flag=True, help="Ask nothing, as when there is no terminal.")
-def command(folder: str, minimal: bool, yes: bool, no_probe: bool, **given: Any) -> None:
+@json_option
+def command(folder: str, minimal: bool, yes: bool, no_probe: bool, as_json: bool, **given: Any) -> None:
     """Start a project in FOLDER, and trust it.
 
     On a terminal it asks for what the options leave open. It overwrites nothing.
@@ -28,8 +32,8 @@ def command(folder: str, minimal: bool, yes: bool, no_probe: bool, **given: Any)
     from bos.cli.scaffold.initialising import initialise, initialise_minimal
 
     if not minimal:
-        initialise(folder, given, yes=yes, probe=not no_probe)
+        narrated(lambda: initialise(folder, given, yes=yes, probe=not no_probe), as_json)
     elif unused := [f"--{option}" for option, value in given.items() if value is not None]:
         raise click.UsageError(f"--minimal sets nothing, so it has no use for {' or '.join(unused)}. Leave one out.")
     else:
-        initialise_minimal(folder)
+        narrated(lambda: initialise_minimal(folder), as_json)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -41,6 +41,38 @@ def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), in
     for number, row in enumerate(cells):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
         click.secho(indent + line, bold=True if header and not number else None)
+
+
+def print_list(
+    rows: Sequence[Any],
+    cells: Callable[[Any], Sequence[object]],
+    header: Sequence[str],
+    *,
+    as_json: bool,
+    empty: str,
+    limit: int | None = None,
+) -> None:
+    """A JSON array, or a table of each row's `cells`. Standard error gets `empty`, or word that `limit` was reached."""
+    if as_json:
+        print_json(rows)
+    elif not rows:
+        click.echo(printable(empty), err=True)
+    else:
+        print_table(map(cells, rows), header)
+        if len(rows) == limit:
+            click.echo(f"These are the first {limit:,}. For all, add --limit 0.", err=True)
+
+
+def narrated(work: Callable[[], Mapping[str, object]], as_json: bool) -> None:
+    """Run work that tells what it does. With `--json` that goes to standard error, and what it returns is printed."""
+    if not as_json:
+        work()
+        return
+    from bos.cli.console import reserved_stdout
+
+    with reserved_stdout():
+        result = work()
+    print_json(result)
 
 
 def print_warnings(findings: Iterable[Finding]) -> None:

@@ -52,6 +52,8 @@ class Posted(Sent):
 
 class Listing(Strict):
     limit: int = pydantic.Field(20, ge=1, le=1000)
+    subagents: bool = pydantic.Field(False, description="Include the chats of subagents.")
+    cost: bool = pydantic.Field(False, description="Add each chat's price.")
 
 
 class Showing(Strict):
@@ -84,7 +86,7 @@ async def agent_kinds(call: Call) -> Any:
 
 async def list_chats(call: Call) -> Any:
     """The newest chats."""
-    return await chats.list_chats(call.runtime.app.services, limit=call.data.limit)
+    return await chats.list_chats(call.runtime.app.services, **dict(call.data))
 
 
 async def new_chat(call: Call) -> Any:

@@ -122,7 +122,7 @@ class Settings:
                 if not must_exist or entry.get("additionalProperties") is True:
                     return {}
                 hint = did_you_mean(name, entry.get("properties", ())) or " See: boscli config list"
-                raise ConfigError(f"{dotted(names)[:200]} is not a known key.{hint}")
+                raise ConfigError(f"There is no key {dotted(names)[:200]!r}.{hint}")
             entry = inner
         return entry
 

@@ -151,7 +151,7 @@ async def test_http_mcp_and_the_cli_reach_the_same_queue(server):
         await text_of(mcp, "bos_schedule_create", name="n", cron="0 0 29 2 *", prompt="Go", catch_up=False)
         await text_of(mcp, "bos_schedule_update", name="n", timezone="Asia/Tokyo")
         (row,) = json.loads(await text_of(mcp, "bos_schedule_list"))
-        assert (row["next_run"][4:], row["catch_up"]) == ("-02-29T00:00:00+09:00", False)
+        assert (row["next_run_at"][4:], row["catch_up"]) == ("-02-29T00:00:00+09:00", False)
         await text_of(mcp, "bos_schedule_delete", name="n")
 
         job_id = (await run_in_thread(boscli, "nanite", "run", *config, "--no-start", "-", input="Go")).stdout.strip()

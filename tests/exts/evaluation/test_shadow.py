@@ -278,7 +278,7 @@ async def test_deleting_a_chat_deletes_its_captures_and_scorecards(models):
         await replayed(app, models, "Uno.")
         await app.agent().run("d", "Another chat.")
         await delete_chat(app.services, "c")
-        assert [row["session_id"] for row in await list_captures(app.services)] == ["d"]
+        assert [row["chat_id"] for row in await list_captures(app.services)] == ["d"]
         assert [text in stored_bytes() for text in (b"Fix it.", b"Uno.", b"Another chat.")] == [False, False, True]
 
 
@@ -315,7 +315,7 @@ async def test_a_gateway_replays_each_variant_as_a_job_of_its_own_machine(models
             assert Store(other.services).identity() != Store(app.services).identity()
 
         async def listed():
-            return (await client.get("/v1/shadow-evals", params={"session_id": "c"})).json()["captures"]
+            return (await client.get("/v1/shadow-evals", params={"chat_id": "c"})).json()
 
         (row,) = await listed()
         assert row["replays"] == {"new": "scored", "v1.1": "scored"}
@@ -410,7 +410,9 @@ def test_the_commands_go_from_a_capture_to_a_report(models, shadow):
     assert "Quality against cost" in page
     assert "Be &lt;b&gt;brief" in page
     assert not any(each in page for each in ("<b>", "<script", "//", "src=", "href="))
-    assert "Deleted 0 captures" in shadow("purge")
+    assert json.loads(shadow("show", row["id"], "--json"))["started_at"] == row["started_at"]
+    assert json.loads(shadow("delete", replay := f"{row['id']}.new", "--json")) == {"deleted": [replay]}
+    assert json.loads(shadow("purge", "--json")) == {"purged": 0}
     assert "Deleted 1 capture." in shadow("purge", "--retention-days", "0")
     with pytest.raises(BosError, match="There is no capture"):
         shadow("delete", row["id"])
@@ -434,10 +436,10 @@ def test_after_promote_a_real_turn_is_sent_as_the_replay_was_until_rollback(mode
     ask(), shadow("run")
     in_replay = models.new.system_prompt, models.new.tool_names
 
-    with pytest.raises(BosError, match="Nothing was changed"):
-        shadow("promote", "new", input="n\n")
+    with pytest.raises(ConfigError, match="nobody to ask"):
+        shadow("promote", "new", input="y\n")
     assert file.read_text() == CONFIG + more
-    assert any(line[:1] == "+" and "new/m" in line for line in shadow("promote", "new", input="y\n").splitlines())
+    assert any(line[:1] == "+" and "new/m" in line for line in shadow("promote", "new", "--yes").splitlines())
     assert ask() == "New."
     assert (models.new.system_prompt, models.new.tool_names) == in_replay
     shadow("rollback", "--yes")
@@ -459,14 +461,14 @@ def test_promote_warns_if_there_is_no_evidence(models, shadow):
 
 def test_rollback_refuses_changed_keys_and_keeps_other_edits(models, shadow):
     file = Path(".bos/config.toml")
-    shadow("promote", "new", "--yes")
+    assert json.loads(shadow("promote", "new", "--yes", "--json")) == {"promoted": "new"}
     promoted = file.read_text()
     file.write_text(edited := promoted.replace('[agents.BOS]\nmodel = "new/m"', '[agents.BOS]\nmodel = "new/x"'))
     with pytest.raises(BosError, match=r"agents\.BOS\.model .* has changed"):
         shadow("rollback", "--yes")
     assert file.read_text() == edited
     file.write_text(promoted + "max_iterations = 5\n")
-    shadow("rollback", "--yes")
+    assert json.loads(shadow("rollback", "--yes", "--json")) == {"rolled_back": "new"}
     assert file.read_text() == CONFIG + "\n[agents.BOS]\nmax_iterations = 5\n"
     with pytest.raises(BosError, match="no promotion"):
         shadow("rollback", "--yes")

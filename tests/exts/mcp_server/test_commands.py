@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -57,6 +58,14 @@ def test_snippets(editor, key):
     entry = json.loads(CliRunner().invoke(snippet, [editor]).stdout)[key]["bos"]
     assert os.access(entry["command"], os.X_OK)
     assert entry["args"] == ["serve-mcp", "--directory", os.getcwd()]
+
+
+def test_a_snippet_keeps_the_chosen_config():
+    Path("served.toml").touch()
+    done = CliRunner().invoke(snippet, ["cursor", "-c", "served.toml", "--set", "agent.defaults.model=a/b"])
+    chosen = ["-c", os.path.abspath("served.toml"), "--set", "agent.defaults.model=a/b"]
+    assert json.loads(done.stdout)["mcpServers"]["bos"]["args"][3:] == chosen
+    assert "typo.toml" in str(CliRunner().invoke(snippet, ["cursor", "-c", "typo.toml"]).exception)
 
 
 def test_a_warm_ask_imports_none_of_it(server):

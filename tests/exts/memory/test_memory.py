@@ -190,7 +190,7 @@ def test_the_command(monkeypatch):
     assert [each["text"] for each in memory("search", "tea")] == ["Prefers tea with milk"]
     memory("delete", 2)
     assert [each["id"] for each in memory("export")] == [1, 3, 4]
-    assert memory("scopes") == {"ada": 3, "bob": 1}
+    assert memory("scopes") == [{"scope": "ada", "memories": 3}, {"scope": "bob", "memories": 1}]
     done = boscli("memory", "delete", 5)
     assert done.returncode != 0
     assert "no memory 5" in done.stderr

@@ -300,7 +300,8 @@ async def test_moving_a_workspace_to_postgres(dsn, monkeypatch):
     monkeypatch.setenv("BOS_POSTGRES_DSN", dsn)
     monkeypatch.setenv("BOS_CONFIG", str(write(".bos/config.toml", '[harness]\nchat_store = "PostgresChatStore"')))
     assert json.loads(boscli("chats", "migrate", "--from", "JsonlChatStore", "--json").stdout)["copied"] == 1
-    assert json.loads(boscli("memory", "migrate", "--scope", "main", "--json").stdout) == {"main": 1}
+    copied = json.loads(boscli("memory", "migrate", "--scope", "main", "--json").stdout)
+    assert copied == [{"scope": "main", "memories": 1}]
     async with BosApp(SELECTED, "elsewhere") as app:
         assert await app.services.chat_store.read("c") == records
         assert [each.text for each in await Memories(app.services, "", "main").newest(9)] == ["Ada likes tea"]

@@ -2,7 +2,7 @@
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_text, run_in_app
+from bos.cli import config_option, json_option, print_json, print_text, reserved_stdout, run_in_app
 
 
 @click.command("compact")
@@ -24,7 +24,8 @@ def command(chat: str, agent: str | None, model: str | None, as_json: bool) -> N
         await require_chat(app.services, chat)
         return await app.agent(agent).compact(chat, model=model)
 
-    before, after = run_in_app(compact)
+    with reserved_stdout():
+        before, after = run_in_app(compact)
     if as_json:
         print_json({"chat_id": chat, "tokens_before": before, "tokens_after": after})
     elif before == after:

@@ -1,10 +1,8 @@
 """`boscli chats delete`."""
 
-import sys
-
 import click
 
-from bos.cli import config_option, json_option, print_json, print_text, run_in_app
+from bos.cli import config_option, json_option, print_json, print_text, require_consent, run_in_app
 
 
 @click.command("delete")
@@ -14,16 +12,12 @@ from bos.cli import config_option, json_option, print_json, print_text, run_in_a
 @json_option
 def command(chat: str, yes: bool, as_json: bool) -> None:
     """Delete a CHAT, with its subagents' chats and its checkpoints."""
-    from bos.core import ConfigError
     from bos.sdk import require_chat
     from bos.sdk.chats import delete_chat
 
     if not yes:
         run_in_app(lambda app: require_chat(app.services, chat))
-        if not sys.stdin.isatty():
-            raise ConfigError(f"Deleting chat {chat!r} cannot be undone, and there is nobody to ask. Add --yes.")
-        if not click.confirm(f"Delete chat {chat!r}? This cannot be undone.", err=True):
-            raise click.ClickException("Nothing was deleted.")
+        require_consent(f"Delete chat {chat!r} for good?")
     result = run_in_app(lambda app: delete_chat(app.services, chat))
     if as_json:
         print_json(result)

@@ -8,7 +8,9 @@ from bos.cli import config_option, json_option, print_json, print_text, run_in_a
 @click.command("fork")
 @click.argument("chat")
 @click.argument("new_id", required=False)
-@click.option("--turn", type=click.IntRange(min=1), help="The last turn to copy, as `chats show` numbers them.")
+@click.option(
+    "--turn", type=click.IntRange(min=1), metavar="N", help="The last turn to copy, as `chats show` numbers them."
+)
 @config_option
 @json_option
 def command(chat: str, new_id: str | None, turn: int | None, as_json: bool) -> None:

@@ -1,10 +1,11 @@
 """`boscli chats list`."""
 
 from datetime import datetime
+from typing import Any
 
 import click
 
-from bos.cli import config_option, json_option, limit_option, print_json, print_table, run_in_app
+from bos.cli import config_option, json_option, limit_option, print_list, run_in_app
 from bos.cli.chats.options import subagents_option
 from bos.cli.output import shortened, spent
 
@@ -20,23 +21,10 @@ def command(limit: int, subagents: bool, cost: bool, as_json: bool) -> None:
     from bos.sdk.chats import list_chats
 
     rows = run_in_app(lambda app: list_chats(app.services, limit=limit, subagents=subagents, cost=cost))
-    if as_json:
-        print_json(rows)
-    elif not rows:
-        click.echo('There are no chats. Start one with: boscli ask "..."', err=True)
-    else:
-        print_table(
-            (
-                (
-                    row["chat_id"],
-                    f"{datetime.fromisoformat(row['updated_at']).astimezone():%Y-%m-%d %H:%M}",
-                    row["turns"],
-                    spent(row["usage"], row.get("cost")),
-                    shortened(row["title"], 50),
-                )
-                for row in rows
-            ),
-            header=("CHAT", "UPDATED", "TURNS", "SPENT", "FIRST PROMPT"),
-        )
-        if len(rows) == limit:
-            click.echo(f"These are the newest {limit}. For all, add --limit 0.", err=True)
+    header, empty = ("CHAT", "UPDATED", "TURNS", "SPENT", "FIRST PROMPT"), "No chats found. Start one with: boscli ask"
+    print_list(rows, _cells, header, as_json=as_json, empty=empty, limit=limit)
+
+
+def _cells(row: dict[str, Any]) -> list[object]:
+    updated = f"{datetime.fromisoformat(row['updated_at']).astimezone():%Y-%m-%d %H:%M}"
+    return [row["chat_id"], updated, row["turns"], spent(row["usage"], row.get("cost")), shortened(row["title"], 50)]

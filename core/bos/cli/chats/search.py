@@ -1,8 +1,10 @@
 """`boscli chats search`."""
 
+from operator import itemgetter
+
 import click
 
-from bos.cli import config_option, json_option, limit_option, print_json, print_table, run_in_app
+from bos.cli import config_option, json_option, limit_option, print_list, run_in_app
 from bos.cli.chats.options import subagents_option
 
 
@@ -17,12 +19,5 @@ def command(text: str, limit: int, subagents: bool, as_json: bool) -> None:
     from bos.sdk.chats import search_chats
 
     hits = run_in_app(lambda app: search_chats(app.services, text, limit=limit, subagents=subagents))
-    if as_json:
-        print_json(hits)
-    elif not hits:
-        click.echo("No matches.", err=True)
-    else:
-        rows = ((hit["chat_id"], hit["turn"], hit["role"], hit["excerpt"]) for hit in hits)
-        print_table(rows, header=("CHAT", "TURN", "ROLE", "TEXT"))
-        if len(hits) == limit:
-            click.echo(f"These are the first {limit}. For all, add --limit 0.", err=True)
+    cells, header = itemgetter("chat_id", "turn", "role", "excerpt"), ("CHAT", "TURN", "ROLE", "TEXT")
+    print_list(hits, cells, header, as_json=as_json, empty="No matches found.", limit=limit)

@@ -3,6 +3,8 @@
 import click
 
 from bos.cli import completing
+from bos.cli.options import json_option
+from bos.cli.output import narrated
 
 
 @click.command("install")
@@ -16,7 +18,8 @@ from bos.cli import completing
     help="Link to a project folder, so that edits apply.",
 )
 @click.option("-U", "--upgrade", is_flag=True, help="Take the newest version of each package named.")
-def command(specs: tuple[str, ...], editable: tuple[str, ...], upgrade: bool) -> None:
+@json_option
+def command(specs: tuple[str, ...], editable: tuple[str, ...], upgrade: bool, as_json: bool) -> None:
     """Install packages into BOS's environment.
 
     A SPEC is a requirement, a path, a URL, or an extra of BOS such as "bos-framework[local]".
@@ -25,7 +28,6 @@ def command(specs: tuple[str, ...], editable: tuple[str, ...], upgrade: bool) ->
         raise click.UsageError("Name a package, or give -e a folder.")
     from bos.cli.console import show_warnings
     from bos.cli.installers.operations import install
-    from bos.core import printable
 
     show_warnings()
-    click.echo(printable("\n".join(install(specs, editable, upgrade))))
+    narrated(lambda: install(specs, editable, upgrade), as_json)

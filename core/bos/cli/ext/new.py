@@ -3,7 +3,8 @@
 import click
 
 from bos.cli import completing
-from bos.cli.options import config_option
+from bos.cli.options import config_option, json_option
+from bos.cli.output import narrated
 
 
 @click.command(
@@ -19,7 +20,8 @@ or:
 @click.argument("point", shell_complete=completing.points)
 @click.argument("name")
 @config_option
-def command(point: str, name: str) -> None:
+@json_option
+def command(point: str, name: str, as_json: bool) -> None:
     """Write a working extension and its test.
 
     In a package with `bos.exts` entry points it adds a module and an entry point. Otherwise it writes to the
@@ -27,4 +29,4 @@ def command(point: str, name: str) -> None:
     """
     from bos.cli.scaffold.new_extension import new_extension
 
-    new_extension(point, name)
+    narrated(lambda: new_extension(point, name), as_json)

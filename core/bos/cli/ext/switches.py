@@ -1,5 +1,6 @@
 """Edits `disabled_extensions`. It imports no extension, so it works whatever one does at import."""
 
+from itertools import chain
 from pathlib import Path
 
 from bos.cli.examining import examine
@@ -13,7 +14,7 @@ from bos.core.extensions.installed import canonical_name
 from bos.sdk.examined import ExaminedApp
 
 
-def disable(names: tuple[str, ...], for_user: bool) -> None:
+def disable(names: tuple[str, ...], for_user: bool) -> dict[str, object]:
     workspace = Workspace.from_preset("default") if for_user else current_workspace(or_default_preset=True)
     file = _files(workspace)[0]
     modules, extensions = examine(workspace, _known_names, may_import=False)[0]
@@ -29,9 +30,10 @@ def disable(names: tuple[str, ...], for_user: bool) -> None:
     chosen = [known[canonical_name(name)] for name in names]
     _write(file, list(dict.fromkeys([*_read(file), *chosen])))
     print_text(f"Disabled {', '.join(chosen)} in {file}")
+    return {"disabled": chosen, "files": [file]}
 
 
-def enable(names: tuple[str, ...], for_user: bool) -> None:
+def enable(names: tuple[str, ...], for_user: bool) -> dict[str, object]:
     files = [user_config_file()] if for_user else _files(current_workspace(or_default_preset=True))
     lists = {file: _read(file) for file in files}
     disabled = [entry for entries in lists.values() for entry in entries]
@@ -42,10 +44,13 @@ def enable(names: tuple[str, ...], for_user: bool) -> None:
     for name in names:
         if not any(meant(entry, name) for entry in disabled):
             raise ConfigError(f"{name!r} is not disabled.{did_you_mean(name, disabled) or ' Nothing is.'}")
+    changed = {}
     for file, entries in lists.items():
         if removed := [entry for entry in entries if any(meant(entry, name) for name in names)]:
             _write(file, [entry for entry in entries if entry not in removed])
             print_text(f"Enabled {', '.join(removed)} in {file}")
+            changed[file] = removed
+    return {"enabled": list(dict.fromkeys(chain(*changed.values()))), "files": list(changed)}
 
 
 def _files(workspace: Workspace) -> list[Path]:

@@ -10,7 +10,13 @@ from bos.cli.output import printable
 @click.command("logs")
 @config_option
 @click.option(
-    "-n", "--lines", type=click.IntRange(0), default=50, show_default=True, help="How many of the last lines."
+    "-n",
+    "--lines",
+    type=click.IntRange(0),
+    metavar="N",
+    default=100,
+    show_default=True,
+    help="How many of the last lines.",
 )
 @click.option("-f", "--follow", is_flag=True, help="Keep printing what is added.")
 def command(lines: int, follow: bool) -> None:

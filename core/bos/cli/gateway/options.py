@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from bos.cli.gateway.control import Started
     from bos.cli.gateway.state import State
 
-port_option = click.option("--port", type=click.IntRange(0, 65535), help="In place of the configured port.")
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="PORT", help="In place of the configured port."
+)
 
 
 def current_bos_dir() -> Path:

@@ -29,7 +29,7 @@ from bos.sdk.examined import ExaminedApp
 SCHEMA = ".bos/config.schema.json"
 
 
-def initialise(folder: str, given: Mapping[str, str | None], *, yes: bool, probe: bool) -> None:
+def initialise(folder: str, given: Mapping[str, str | None], *, yes: bool, probe: bool) -> dict[str, object]:
     show_warnings()
     root = _new_root(folder)
     asks = not yes and sys.stdin.isatty() and sys.stderr.isatty()
@@ -38,7 +38,7 @@ def initialise(folder: str, given: Mapping[str, str | None], *, yes: bool, probe
     probe = probe and not models.is_local(project.model)
     if probe and asks:
         probe = click.confirm("Test the model with one short request?", default=True, err=True)
-    trusted = _write(root, project_files(project), optional_files(project))
+    files, trusted = _write(root, project_files(project), optional_files(project))
     _say(f"\nThe model is {project.model}.{_model_advice(project)}")
     if probe and trusted:
         progress("Testing the model...")
@@ -51,18 +51,19 @@ def initialise(folder: str, given: Mapping[str, str | None], *, yes: bool, probe
     ask = f'boscli ask "Call the {project.tool} tool on this text: to be or not to be"'
     if not project.package:
         _next_steps(root, trusted, ask, "boscli ext new tool Weather")
-        return
-    if not own_requirement():
-        _say("BOS has no record of where it was installed from. Add its URL to the dev group in pyproject.toml.")
-    _next_steps(
-        root, trusted, "uv sync    # or with pip: pip install -e . --group dev", "uv run pytest", f"uv run {ask}"
-    )
+    else:
+        if not own_requirement():
+            _say("BOS has no record of where it was installed from. Add its URL to the dev group in pyproject.toml.")
+        install = "uv sync    # or with pip: pip install -e . --group dev"
+        _next_steps(root, trusted, install, "uv run pytest", f"uv run {ask}")
+    return {"workspace": root, "files": files, "trusted": trusted, "model": project.model}
 
 
-def initialise_minimal(folder: str) -> None:
+def initialise_minimal(folder: str) -> dict[str, object]:
     root = _new_root(folder)
-    trusted = _write(root, minimal_files(), {})
+    files, trusted = _write(root, minimal_files(), {})
     _next_steps(root, trusted, f"$EDITOR {CONFIG}    # choose a model", 'boscli ask "Hello"')
+    return {"workspace": root, "files": files, "trusted": trusted, "model": None}
 
 
 def _new_root(folder: str) -> Path:
@@ -73,8 +74,8 @@ def _new_root(folder: str) -> Path:
     return root
 
 
-def _write(root: Path, files: Mapping[str, str], optional: Mapping[str, str]) -> bool:
-    """Returns whether it trusted the workspace."""
+def _write(root: Path, files: Mapping[str, str], optional: Mapping[str, str]) -> tuple[list[Path], bool]:
+    """Returns the new files, and whether it trusted the workspace."""
     optional = {**optional, "llm-full.md": manual()}
     kept = [name for name in optional if os.path.lexists(root / name)]
     files = {name: text for name, text in {**files, **optional}.items() if name not in kept}
@@ -92,7 +93,7 @@ def _write(root: Path, files: Mapping[str, str], optional: Mapping[str, str]) ->
         _say(f"Did not trust or run the workspace, because {theirs.relative_to(root)} was there before. Read it first.")
     if earlier_state and earlier_state.is_relative_to(data_folder()) and earlier_state.exists():
         _say(f"Earlier chats are in {earlier_state}. To go on with them, move what it holds into .bos.")
-    return not theirs
+    return [root / name for name in sorted(files)], not theirs
 
 
 def _config_already_there(root: Path) -> Path | None:

@@ -11,6 +11,7 @@ from bos.cli import (
     json_option,
     limit_option,
     print_json,
+    print_list,
     print_table,
     print_text,
     print_warnings,
@@ -36,7 +37,7 @@ def jobs() -> None:
 @jobs.command("list")
 @config_option
 @click.option("--state", type=click.Choice(get_args(JobState)), help="Only jobs in this state.")
-@click.option("--kind", help="Only this kind, such as agent_run, rule or event.")
+@click.option("--kind", metavar="KIND", help="Only this kind, such as agent_run, rule or event.")
 @limit_option
 @json_option
 def list_command(as_json: bool, **filters: Any) -> None:
@@ -47,13 +48,8 @@ def list_command(as_json: bool, **filters: Any) -> None:
             await _note_if_unknown(app.services, filters["kind"])
         return found
 
-    rows = run_in_app(listed)
-    if as_json:
-        print_json(rows)
-    elif rows:
-        print_table(map(_cells, rows), ("ID", "STATE", "KIND", "CREATED", "PROMPT"))
-    else:
-        click.echo("No jobs found.", err=True)
+    header = "ID", "STATE", "KIND", "CREATED", "PROMPT"
+    print_list(run_in_app(listed), _cells, header, as_json=as_json, empty="No jobs found.", limit=filters["limit"])
 
 
 @jobs.command()

@@ -20,7 +20,7 @@ def nanite() -> None:
 @nanite.command()
 @config_option
 @click.argument("prompt")
-@click.option("--actor", help="Who does it, if not the main actor.")
+@click.option("--actor", metavar="NAME", help="Who does it, if not the main actor.")
 @click.option("--chat", "chat_id", metavar="ID", help="Go on with this chat, or start it.")
 @click.option("--channel", metavar="ID", help="Deliver the answer to this channel.")
 @click.option("--channel-chat", metavar="ID", help="The chat on that channel.")

@@ -10,7 +10,7 @@ from bos.cli import (
     config_option,
     json_option,
     print_json,
-    print_table,
+    print_list,
     print_text,
     print_warnings,
     run_in_app,
@@ -29,7 +29,7 @@ def _fields(*, required: bool) -> Callable[[F], F]:
         click.option("--cron", required=required, help='Minute, hour, day, month and weekday: "0 9 * * mon-fri".'),
         click.option("--prompt", required=required, help="What the actor is asked."),
         click.option("--timezone", metavar="ZONE", help="Such as Europe/Paris. The default is UTC."),
-        click.option("--actor", help="Who is asked, if not the main actor."),
+        click.option("--actor", metavar="NAME", help="Who is asked, if not the main actor."),
         click.option("--channel", metavar="ID", help="Deliver the answer to this channel."),
         click.option("--channel-chat", metavar="ID", help="The chat on that channel."),
         click.option("--catch-up/--no-catch-up", default=None, help="Make up for missed runs with one (the default)."),
@@ -59,14 +59,10 @@ def list_command(as_json: bool) -> None:
         print_warnings(Finding(str(problem)) for problem in schedules.configured(app.services)[1])
         return await schedules.list_schedules(app.services)
 
-    rows = run_in_app(listed)
-    if as_json:
-        print_json(rows)
-    elif rows:
-        print_table(map(_cells, rows), ("NAME", "CRON", "NEXT RUN", "IN CONFIG", "PROMPT"))
+    rows, header = run_in_app(listed), ("NAME", "CRON", "NEXT RUN", "IN CONFIG", "PROMPT")
+    print_list(rows, _cells, header, as_json=as_json, empty="No schedules found. Make one with: boscli schedule create")
+    if rows and not as_json:
         note_if_no_gateway()
-    else:
-        click.echo("There are no schedules. Make one with: boscli schedule create", err=True)
 
 
 @schedule.command()
@@ -116,4 +112,4 @@ def _cells(row: dict[str, Any]) -> list[str]:
 
 
 def _next_run(row: dict[str, Any]) -> str:
-    return f"{datetime.fromisoformat(row['next_run']):%Y-%m-%d %H:%M} {row['timezone']}"
+    return f"{datetime.fromisoformat(row['next_run_at']):%Y-%m-%d %H:%M} {row['timezone']}"

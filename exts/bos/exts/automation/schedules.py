@@ -43,7 +43,7 @@ class Schedule(NamedTuple):
         return schedule._replace(prompt=services.secrets.redact(schedule.prompt), channel_chat=chat)
 
     def row(self) -> dict[str, Any]:
-        return {**self._asdict(), "next_run": next_time(self.cron, self.timezone, time.time()).isoformat()}
+        return {**self._asdict(), "next_run_at": next_time(self.cron, self.timezone, time.time()).isoformat()}
 
 
 def configured(services: Services) -> tuple[dict[str, Schedule], list[Problem]]:
@@ -108,7 +108,7 @@ async def delete_schedule(services: Services, name: str) -> dict[str, Any]:
     await changeable(services, name)
     queue = await job_queue(services)
     await _cancel(queue, await _entries(queue, name))
-    return {"deleted": name}
+    return {"deleted": [name]}
 
 
 async def reconcile(services: Services) -> None:

@@ -23,7 +23,15 @@ _POLL_SECONDS = 0.25
 @click.command(help=__doc__)
 @config_option
 @click.option("-f", "--follow", is_flag=True, help="Keep showing new entries.")
-@click.option("-n", "--lines", type=click.IntRange(0, 10**9), default=100, show_default=True, help="How many entries.")
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(0, 10**9),
+    metavar="N",
+    default=100,
+    show_default=True,
+    help="How many entries.",
+)
 @click.option(
     "--level",
     type=click.Choice(["info", "warning", "error"], case_sensitive=False),

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
+from bos.cli import config_option, json_option, print_json, print_list, print_text, run_in_app
 
 if TYPE_CHECKING:
     from bos.sdk import BosApp
+
+_NONE = "No MCP servers are configured. Add one with `boscli mcp add`."
 
 
 class _Group(click.Group):
@@ -33,10 +35,6 @@ def mcp() -> None:
     pass
 
 
-def _show_none() -> None:
-    click.echo("No MCP servers are configured. Add one with `boscli mcp add`.", err=True)
-
-
 @mcp.command("list")
 @config_option
 @json_option
@@ -44,14 +42,11 @@ def list_servers(as_json: bool) -> None:
     """List the servers, and how many tools each had when it last ran. It starts none."""
     from bos.exts.mcp_client.managing import describe_servers
 
+    def cells(row: dict[str, Any]) -> list[object]:
+        return ["?" if cell is None else cell for cell in row.values()]
+
     rows = run_in_app(lambda app: describe_servers(app.services))
-    if as_json:
-        print_json(rows)
-    elif rows:
-        cells = [["?" if cell is None else cell for cell in row.values()] for row in rows]
-        print_table(cells, ("ID", "TYPE", "TOOLS", "TARGET"))
-    else:
-        _show_none()
+    print_list(rows, cells, ("ID", "TYPE", "TOOLS", "TARGET"), as_json=as_json, empty=_NONE)
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
@@ -64,7 +59,7 @@ def _pairs(context: click.Context, parameter: click.Parameter, values: Sequence[
 @mcp.command("add")
 @click.argument("id")
 @click.argument("command", nargs=-1)
-@click.option("--url", help="The address of a streamable HTTP server, instead of COMMAND.")
+@click.option("--url", metavar="URL", help="The address of a streamable HTTP server, instead of COMMAND.")
 @click.option("-e", "--env", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="A variable for COMMAND.")
 @click.option("-H", "--header", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="A header for --url.")
 @click.option("--auth", type=click.Choice(["github_cli", "oauth"]), help="How to get a token for --url.")
@@ -102,11 +97,14 @@ def remove(id: str, as_json: bool) -> None:
     from bos.exts.mcp_client.managing import remove_server
 
     files = run_in_app(lambda app: remove_server(app, id))
-    print_json({"id": id, "files": files}) if as_json else print_text(f"Removed {id} from {' and '.join(files)}.")
+    if as_json:
+        print_json({"deleted": [id], "files": files})
+    else:
+        print_text(f"Removed {id} from {' and '.join(files)}.")
 
 
 @mcp.command("test")
-@click.argument("ids", nargs=-1)
+@click.argument("ids", metavar="[ID]...", nargs=-1)
 @config_option
 @json_option
 def test(ids: Sequence[str], as_json: bool) -> None:
@@ -119,7 +117,7 @@ def test(ids: Sequence[str], as_json: bool) -> None:
     elif reports:
         print_text("\n".join(map(_summary, reports)))
     else:
-        _show_none()
+        click.echo(_NONE, err=True)
     if any(each["error"] for each in reports):
         raise SystemExit(1)
 
@@ -137,11 +135,15 @@ def _summary(report: dict[str, Any]) -> str:
 @mcp.command("login")
 @click.argument("id")
 @click.option(
-    "--port", type=click.IntRange(1, 65535), help="Where the browser returns, on 127.0.0.1. By default, 46895."
+    "--port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="Where the browser returns, on 127.0.0.1. By default, 46895.",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the address to open.")
 @config_option
-def login(id: str, port: int | None, no_browser: bool) -> None:
+@json_option
+def login(id: str, port: int | None, no_browser: bool, as_json: bool) -> None:
     """Log in to a server that has auth = "oauth"."""
     import threading
     import webbrowser
@@ -164,4 +166,4 @@ def login(id: str, port: int | None, no_browser: bool) -> None:
         await log_in(definition, port or CALLBACK_PORT, open_url)
 
     run_in_app(work)
-    print_text(f"Logged in to {id}.")
+    print_json({"logged_in": id}) if as_json else print_text(f"Logged in to {id}.")

@@ -5,7 +5,16 @@ from typing import Any, TypeVar
 
 import click
 
-from bos.cli import config_option, json_option, limit_option, print_json, print_table, print_text, run_in_app
+from bos.cli import (
+    config_option,
+    json_option,
+    limit_option,
+    print_json,
+    print_list,
+    print_text,
+    reserved_stdout,
+    run_in_app,
+)
 from bos.core import ConfigError, Services, ToolError
 from bos.exts.memory.contract import DEFAULT_CONSOLIDATOR, Consolidation, Memory, pep_memory_consolidator
 from bos.exts.memory.memories import LOCAL_BACKEND, Memories
@@ -23,8 +32,12 @@ def _command(name: str) -> Callable[[Callable[..., None]], click.Command]:
     """A subcommand with the options that all share."""
 
     def decorate(function: Callable[..., None]) -> click.Command:
-        scope = click.option("--scope", help="An agent's or actor's name. By default, that of a bare `boscli ask`.")
-        backend = click.option("--backend", help="A pep_memory_backend. By default, the default agent's.")
+        scope = click.option(
+            "--scope", metavar="NAME", help="An agent's or actor's name. By default, that of a bare `boscli ask`."
+        )
+        backend = click.option(
+            "--backend", metavar="BACKEND", help="A pep_memory_backend. By default, the default agent's."
+        )
         return memory.command(name)(config_option(scope(backend(json_option(function)))))
 
     return decorate
@@ -43,27 +56,29 @@ def _run(work: Callable[[Memories], Awaitable[T]], scope: str | None, backend: s
         raise ConfigError(str(error)) from None
 
 
-def _show(found: Sequence[Memory], as_json: bool) -> None:
-    if as_json:
-        print_json([each._asdict() for each in found])
-    elif found:
-        print_table([(each.id, each.updated_at[:10], each.text) for each in found], ("ID", "UPDATED", "TEXT"))
-    else:
-        click.echo("No memories found. `boscli memory scopes` shows which scopes have any.", err=True)
+def _show(found: Sequence[Memory], as_json: bool, limit: int | None = None) -> None:
+    print_list(
+        [each._asdict() for each in found],
+        lambda row: (row["id"], row["updated_at"][:10], row["text"]),
+        ("ID", "UPDATED", "TEXT"),
+        as_json=as_json,
+        empty="No memories found. `boscli memory scopes` shows which scopes have any.",
+        limit=limit,
+    )
 
 
-def _report(verb: str, changed: Memory, as_json: bool) -> None:
+def _show_saved(changed: Memory, as_json: bool) -> None:
     if as_json:
         print_json(changed._asdict())
     else:
-        print_text(f"{verb} memory {changed.id}: {changed.text}")
+        print_text(f"Saved memory {changed.id}: {changed.text}")
 
 
 @_command("list")
 @limit_option
 def list_memories(limit: int, as_json: bool, **where: Any) -> None:
     """List the newest memories."""
-    _show(_run(lambda memories: memories.newest(limit), **where), as_json)
+    _show(_run(lambda memories: memories.newest(limit), **where), as_json, limit)
 
 
 @_command("search")
@@ -71,14 +86,14 @@ def list_memories(limit: int, as_json: bool, **where: Any) -> None:
 @limit_option
 def search(words: Sequence[str], limit: int, as_json: bool, **where: Any) -> None:
     """Show the best matches, as Recall ranks them."""
-    _show(_run(lambda memories: memories.search(" ".join(words), limit), **where), as_json)
+    _show(_run(lambda memories: memories.search(" ".join(words), limit), **where), as_json, limit)
 
 
 @_command("add")
 @click.argument("text")
 def add(text: str, as_json: bool, **where: Any) -> None:
     """Save a memory."""
-    _report("Saved", _run(lambda memories: memories.add(text), **where), as_json)
+    _show_saved(_run(lambda memories: memories.add(text), **where), as_json)
 
 
 @_command("edit")
@@ -90,14 +105,15 @@ def edit(id: int, text: str | None, as_json: bool, **where: Any) -> None:
         text = click.edit(_run(lambda memories: memories.get(id), **where).text)
     if text is None:
         raise click.ClickException("The editor saved nothing, so the memory is unchanged.")
-    _report("Saved", _run(lambda memories: memories.revise(id, text), **where), as_json)
+    _show_saved(_run(lambda memories: memories.revise(id, text), **where), as_json)
 
 
 @_command("delete")
 @click.argument("id", type=int)
 def delete(id: int, as_json: bool, **where: Any) -> None:
     """Delete a memory."""
-    _report("Deleted", _run(lambda memories: memories.forget(id), **where), as_json)
+    gone = _run(lambda memories: memories.forget(id), **where)
+    print_json({"deleted": [id]}) if as_json else print_text(f"Deleted memory {id}: {gone.text}")
 
 
 @_command("consolidate")
@@ -114,7 +130,8 @@ def consolidate(chat: str | None, agent: str | None, model: str | None, as_json:
         )
         return done
 
-    done = run_in_app(lambda app: work(app.services))
+    with reserved_stdout():
+        done = run_in_app(lambda app: work(app.services))
     changes = {"added": done.added, "merged": done.merged, "removed": done.removed}
     if as_json:
         listed = {verb: [each._asdict() for each in found] for verb, found in changes.items()}
@@ -137,7 +154,9 @@ def export(as_json: bool, **where: Any) -> None:
 
 
 @_command("migrate")
-@click.option("--from", "source", default=LOCAL_BACKEND, show_default=True, help="The backend to read.")
+@click.option(
+    "--from", "source", metavar="BACKEND", default=LOCAL_BACKEND, show_default=True, help="The backend to read."
+)
 def migrate(source: str, as_json: bool, **where: Any) -> None:
     """Copy every scope's memories, or one's, from another backend. Running it again adds nothing twice."""
 
@@ -165,7 +184,5 @@ def scopes(as_json: bool, **where: Any) -> None:
 
 
 def _show_counts(counts: Mapping[str, int], as_json: bool) -> None:
-    if as_json:
-        print_json(counts)
-    else:
-        print_table(counts.items(), ("SCOPE", "MEMORIES"))
+    rows = [{"scope": scope, "memories": count} for scope, count in counts.items()]
+    print_list(rows, lambda row: list(row.values()), ("SCOPE", "MEMORIES"), as_json=as_json, empty="No memories found.")

@@ -2,7 +2,7 @@
 
 import click
 
-from bos.cli import config_option, json_option, print_json, print_table, print_text, run_in_app
+from bos.cli import config_option, json_option, print_json, print_list, print_text, run_in_app
 from bos.core import ConfigError, did_you_mean
 from bos.exts.telegram.access import Access
 from bos.sdk import BosApp
@@ -86,14 +86,10 @@ def revoke(user_id: int, channel: str | None, as_json: bool) -> None:
 def list_users(channel: str | None, as_json: bool) -> None:
     """List who is allowed."""
     rows = [
-        (name, user_id, source)
+        {"channel_id": name, "user_id": user_id, "source": source}
         for name, access in _channels(channel).items()
         for source, users in (("config", access.listed), ("paired", access.paired()))
         for user_id in users
     ]
-    if as_json:
-        print_json([dict(zip(("channel_id", "user_id", "source"), row, strict=True)) for row in rows])
-    elif rows:
-        print_table(rows, ("CHANNEL", "USER", "SOURCE"))
-    else:
-        click.echo("Nobody is allowed yet. Run: boscli telegram allow USER_ID", err=True)
+    empty = "Nobody is allowed yet. Run: boscli telegram allow USER_ID"
+    print_list(rows, lambda row: list(row.values()), ("CHANNEL", "USER", "SOURCE"), as_json=as_json, empty=empty)

@@ -16,7 +16,7 @@ from bos.cli import (
     json_option,
     limit_option,
     print_json,
-    print_table,
+    print_list,
     print_text,
     reserved_stdout,
     run_in_app,
@@ -37,9 +37,11 @@ def arena() -> None:
 @arena.command()
 @config_option
 @click.argument("prompt")
-@click.option("-m", "--model", "models", multiple=True, metavar="MODEL", help="A candidate. Repeat it for each.")
+@click.option(
+    "-m", "--model", "models", multiple=True, metavar="PROVIDER/MODEL", help="A candidate. Repeat it for each."
+)
 @click.option("--verify", metavar="COMMAND", help="Run this in each copy afterwards. Exit status 0 passes.")
-@click.option("--judge", metavar="MODEL", help="Have this model mark each candidate.")
+@click.option("--judge", metavar="PROVIDER/MODEL", help="Have this model mark each candidate.")
 @click.option("--chat", "chat_id", metavar="ID", help="Go on from this chat, or start it.")
 @click.option("-a", "--agent", metavar="NAME", help="The agent that the models run.")
 @click.option("-y", "--yes", is_flag=True, help="Approve every call, also those that a copy cannot contain.")
@@ -74,12 +76,8 @@ def list_command(as_json: bool, chat_id: str | None, limit: int) -> None:
         return [row["id"], row["status"], created, ", ".join(row["models"]), shortened(row["prompt"], 50)]
 
     rows = _operate(lambda services: list_rounds(services, chat_id, limit))
-    if as_json:
-        print_json(rows)
-    elif rows:
-        print_table(map(cells, rows), ("ROUND", "STATUS", "CREATED", "MODELS", "PROMPT"))
-    else:
-        click.echo("No rounds found.", err=True)
+    header = "ROUND", "STATUS", "CREATED", "MODELS", "PROMPT"
+    print_list(rows, cells, header, as_json=as_json, empty="No rounds found.", limit=limit)
 
 
 @arena.command()
@@ -129,7 +127,7 @@ def dismiss(round_id: str, as_json: bool) -> None:
 @config_option
 @_round
 @click.argument("candidates", metavar="[CANDIDATE]...", nargs=-1)
-@click.option("-m", "--model", metavar="MODEL", help="Who merges, if not the first candidate's model.")
+@click.option("-m", "--model", metavar="PROVIDER/MODEL", help="Who merges, if not the first candidate's model.")
 @json_option
 def merge(round_id: str, candidates: tuple[str, ...], model: str | None, as_json: bool) -> None:
     """Have a model combine the answers into a further candidate."""

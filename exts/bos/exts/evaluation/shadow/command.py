@@ -2,17 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
-from bos.cli import config_option, json_option, limit_option, print_json, print_table, print_text, run_in_app
-from bos.core import BosError, run_in_thread, store_errors, write_atomically
+from bos.cli import (
+    config_option,
+    json_option,
+    limit_option,
+    print_json,
+    print_list,
+    print_table,
+    print_text,
+    require_consent,
+    run_in_app,
+)
+from bos.core import BosError, printable, run_in_thread, store_errors, write_atomically
 from bos.exts.evaluation.shadow import promotion
 from bos.exts.evaluation.shadow import report as reporting
 from bos.exts.evaluation.shadow.captures import id_in
-from bos.exts.evaluation.shadow.formats import Capture, Scorecard
-from bos.exts.evaluation.shadow.listing import each_capture, list_captures, show_capture
+from bos.exts.evaluation.shadow.formats import Scorecard
+from bos.exts.evaluation.shadow.listing import capture_json, each_capture, list_captures, scorecard_json, show_capture
 from bos.exts.evaluation.shadow.options import SECTION, options_of, variant_named
 from bos.exts.evaluation.shadow.page import page
 from bos.exts.evaluation.shadow.storage import Store
@@ -44,12 +53,8 @@ def shadow() -> None:
 def list_all(chat: str | None, limit: int, as_json: bool) -> None:
     """List captures, newest first."""
     rows = run_in_app(lambda app: list_captures(app.services, chat, limit))
-    if as_json:
-        print_json(rows)
-    elif rows:
-        print_table(map(capture_cells, rows), CAPTURE_HEADER)
-    else:
-        click.echo(f"No captures found. Turns are captured while [{SECTION}] has enabled = true.", err=True)
+    empty = f"No captures found. Turns are captured while [{SECTION}] has enabled = true."
+    print_list(rows, capture_cells, CAPTURE_HEADER, as_json=as_json, empty=empty, limit=limit)
 
 
 @shadow.command()
@@ -59,11 +64,7 @@ def list_all(chat: str | None, limit: int, as_json: bool) -> None:
 def show(capture_id: str, as_json: bool) -> None:
     """Show a capture and its scorecards."""
     capture, cards = run_in_app(lambda app: show_capture(app.services, id_in(capture_id)))
-    print_json(_whole(capture, cards)) if as_json else print_capture(capture, cards)
-
-
-def _whole(capture: Capture, cards: list[Scorecard]) -> dict[str, Any]:
-    return {**capture, "scorecards": cards}
+    print_json(capture_json(capture, cards)) if as_json else print_capture(capture, cards)
 
 
 @shadow.command()
@@ -86,7 +87,7 @@ def run(capture_ids: tuple[str, ...], variant_names: tuple[str, ...], again: boo
 
     cards = run_in_app(work)
     if as_json:
-        print_json(cards)
+        print_json(list(map(scorecard_json, cards)))
     elif not cards:
         click.echo("Nothing is waiting to be replayed.", err=True)
     if failed := sum(card["status"] == "failed" for card in cards):
@@ -132,10 +133,10 @@ def export(capture_ids: tuple[str, ...], chat: str | None) -> None:
     async def work(app: BosApp) -> None:
         if capture_ids:
             for capture, cards in [await show_capture(app.services, each) for each in capture_ids]:
-                click.echo(json.dumps(_whole(capture, cards)))
+                click.echo(json.dumps(capture_json(capture, cards)))
         else:
             async for capture, cards in each_capture(app.services, chat):
-                click.echo(json.dumps(_whole(capture, cards)))
+                click.echo(json.dumps(capture_json(capture, cards)))
 
     if capture_ids and chat:
         raise click.UsageError("Give ids or --chat, not both.")
@@ -145,10 +146,11 @@ def export(capture_ids: tuple[str, ...], chat: str | None) -> None:
 @shadow.command()
 @click.argument("given_id", metavar="ID")
 @config_option
-def delete(given_id: str) -> None:
+@json_option
+def delete(given_id: str, as_json: bool) -> None:
     """Delete a capture with its scorecards; or, with ID.VARIANT, one replay's scorecard."""
     run_in_app(lambda app: Store(app.services).delete(given_id))
-    print_text(f"Deleted {given_id}")
+    print_json({"deleted": [given_id]}) if as_json else print_text(f"Deleted {given_id}")
 
 
 @shadow.command()
@@ -156,7 +158,8 @@ def delete(given_id: str) -> None:
     "--retention-days", type=click.IntRange(0, 36_500), metavar="N", help="By default, the config's. 0 deletes all."
 )
 @config_option
-def purge(retention_days: int | None) -> None:
+@json_option
+def purge(retention_days: int | None, as_json: bool) -> None:
     """Delete the captures, with their scorecards, that are older than N days."""
 
     async def work(app: BosApp) -> int:
@@ -164,18 +167,14 @@ def purge(retention_days: int | None) -> None:
         return await run_in_thread(Store(app.services).purge, days)
 
     count = run_in_app(work)
-    click.echo(f"Deleted {count:,} capture{'s' * (count != 1)}.")
+    print_json({"purged": count}) if as_json else click.echo(f"Deleted {count:,} capture{'s' * (count != 1)}.")
 
 
-def _confirming(yes: bool) -> promotion.Confirm:
+def _confirming(yes: bool, as_json: bool) -> promotion.Confirm:
     def confirm(diff: str) -> None:
-        print_text(diff)
-        try:
-            agreed = yes or click.confirm("Save this change?", err=True)
-        except click.Abort:
-            agreed = False
-        if not agreed:
-            raise BosError("Nothing was changed. To save it without a question, add --yes.")
+        click.echo(printable(diff), err=as_json)
+        if not yes:
+            require_consent("Save this change?")
 
     return confirm
 
@@ -185,22 +184,28 @@ def _confirming(yes: bool) -> promotion.Confirm:
 @click.option("-a", "--agent", metavar="NAME", help="Change this agent, instead of the default one.")
 @_yes_option
 @config_option
-def promote(variant: str, agent: str | None, yes: bool) -> None:
+@json_option
+def promote(variant: str, agent: str | None, yes: bool, as_json: bool) -> None:
     """Write a variant into the config, so that real turns run as its replays did."""
 
     async def work(app: BosApp) -> None:
         settings = variant_named(app.services, variant)
         if not any(row.n for row in await reporting.compare(app.services) if row.variant == settings):
             click.echo(f"Warning: no replay of {variant}, as it is now, has been scored.", err=True)
-        await promotion.promote(app, variant, _confirming(yes), agent)
+        await promotion.promote(app, variant, _confirming(yes, as_json), agent)
 
     run_in_app(work)
-    print_text(f"Promoted {variant}. To reverse it: boscli eval shadow rollback\n{_RESTART}")
+    if as_json:
+        print_json({"promoted": variant})
+    else:
+        print_text(f"Promoted {variant}. To reverse it: boscli eval shadow rollback\n{_RESTART}")
 
 
 @shadow.command()
 @_yes_option
 @config_option
-def rollback(yes: bool) -> None:
+@json_option
+def rollback(yes: bool, as_json: bool) -> None:
     """Reverse the latest promotion, unless its keys have changed since."""
-    print_text(f"Rolled back {run_in_app(lambda app: promotion.roll_back(app, _confirming(yes)))}.\n{_RESTART}")
+    variant = run_in_app(lambda app: promotion.roll_back(app, _confirming(yes, as_json)))
+    print_json({"rolled_back": variant}) if as_json else print_text(f"Rolled back {variant}.\n{_RESTART}")

@@ -8,7 +8,7 @@ from bos.core import Services, run_in_thread
 from bos.exts.evaluation.shadow.formats import Capture, Scorecard, prompt_text
 from bos.exts.evaluation.shadow.storage import Store
 
-DEFAULT_LIMIT = 50
+DEFAULT_LIMIT = 20
 _EXCERPT = 200
 
 
@@ -23,9 +23,9 @@ async def each_capture(
 
 
 async def list_captures(
-    services: Services, session_id: str | None = None, limit: int = DEFAULT_LIMIT
+    services: Services, chat_id: str | None = None, limit: int = DEFAULT_LIMIT
 ) -> list[dict[str, Any]]:
-    return [_row(capture, cards) async for capture, cards in each_capture(services, session_id, limit)]
+    return [_row(capture, cards) async for capture, cards in each_capture(services, chat_id, limit)]
 
 
 async def show_capture(services: Services, capture_id: str) -> tuple[Capture, list[Scorecard]]:
@@ -34,13 +34,25 @@ async def show_capture(services: Services, capture_id: str) -> tuple[Capture, li
     return capture, await store.scorecards(capture_id)
 
 
+def capture_json(capture: Capture, cards: list[Scorecard]) -> dict[str, Any]:
+    return {**capture, "started_at": _shown(capture["started_at"]), "scorecards": list(map(scorecard_json, cards))}
+
+
+def scorecard_json(card: Scorecard) -> dict[str, Any]:
+    return {**card, "created_at": _shown(card["created_at"])}
+
+
+def _shown(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
 def _row(capture: Capture, cards: list[Scorecard]) -> dict[str, Any]:
     replays: dict[str, str] = dict.fromkeys(capture["variants"], "waiting")
     return {
         "id": capture["id"],
-        "session_id": capture["chat_id"],
+        "chat_id": capture["chat_id"],
         "turn_id": capture["turn_id"],
-        "created_at": datetime.fromtimestamp(capture["started_at"], UTC).isoformat(),
+        "started_at": _shown(capture["started_at"]),
         "agent": capture["agent"],
         "model": capture["model"],
         "task_class": capture["task_class"],

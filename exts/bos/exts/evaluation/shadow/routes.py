@@ -10,13 +10,13 @@ from bos.gateway import Call, Endpoint, Refusal
 
 
 class CaptureFilters(pydantic.BaseModel, extra="forbid"):
-    session_id: str | None = pydantic.Field(None, description="Only this chat.")
+    chat_id: str | None = pydantic.Field(None, description="Only this chat.")
     limit: int = pydantic.Field(DEFAULT_LIMIT, ge=1, le=1000)
 
 
 async def captures(call: Call) -> Any:
     """The newest captures of shadow evals, with the state of their replays."""
-    return {"captures": await list_captures(call.runtime.app.services, **dict(call.data))}
+    return await list_captures(call.runtime.app.services, **dict(call.data))
 
 
 async def delete(call: Call) -> Any:
@@ -25,7 +25,7 @@ async def delete(call: Call) -> Any:
         await Store(call.runtime.app.services).delete(given := call.request.path_params["id"])
     except NotFound as error:
         raise Refusal(404, str(error)) from None
-    return {"deleted": given}
+    return {"deleted": [given]}
 
 
 ENDPOINTS = [

@@ -14,7 +14,7 @@ def capture_cells(row: dict[str, Any]) -> list[str]:
     replays = ", ".join(f"{name}: {status}" for name, status in row["replays"].items())
     return [
         row["id"],
-        f"{datetime.fromisoformat(row['created_at']).astimezone():%m-%d %H:%M:%S}",
+        f"{datetime.fromisoformat(row['started_at']).astimezone():%m-%d %H:%M:%S}",
         row["task_class"],
         row["model"],
         shortened(row["prompt"], 40),
