@@ -138,7 +138,8 @@ async def test_fork_on_any_store(name):
         assert state_in(await services.chat_store.read("c")) == state
         await app.aask("Next", chat_id="d")
         assert [each["content"] for each in app.script.sent] == ["1", "One.", "Next"]
-        for new_id, turn, message in ("d", 1, "already"), ("e", 3, "no turn 3"), (f"e{SUBCHAT}", 1, "subagent"):
+        bad_ids = [("d", 1, "already"), (f"e{SUBCHAT}", 1, "subagent"), ("e" * 513, 1, "512")]
+        for new_id, turn, message in [*bad_ids, ("e", 3, "no turn 3")]:
             with pytest.raises(ConfigError, match=message):
                 await chats.fork_chat(services, "c", new_id, turn=turn)
 

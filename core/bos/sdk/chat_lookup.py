@@ -25,7 +25,10 @@ def new_chat_id() -> str:
 def check_chat_id(chat_id: str) -> None:
     """Raise `ConfigError` unless a client may give a chat this id."""
     if not 0 < len(chat_id) <= _MAX_CHAT_ID or SUBCHAT in chat_id:
-        raise ConfigError(f"A chat's id has 1 to {_MAX_CHAT_ID} characters, and no {SUBCHAT!r}. Choose another.")
+        raise ConfigError(
+            f"A chat's id has 1 to {_MAX_CHAT_ID} characters, and no {SUBCHAT!r}, which marks a subagent's. "
+            "Choose another."
+        )
 
 
 async def read_chat(services: Services, chat_id: str) -> Sequence[ChatRecord]:

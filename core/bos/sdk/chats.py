@@ -18,7 +18,7 @@ from bos.core import (
 from bos.core.approval import GRANTS
 from bos.core.formats import NewerFormat
 from bos.sdk.between_turns import join_last_turn
-from bos.sdk.chat_lookup import find_chats, new_chat_id, read_chat, require_chat
+from bos.sdk.chat_lookup import check_chat_id, find_chats, new_chat_id, read_chat, require_chat
 from bos.sdk.transcripts import NOTE, messages_of, turns_of
 
 _TITLE_CHARACTERS = 200
@@ -93,7 +93,10 @@ async def search_chats(
         raise ConfigError("There is nothing to search for. Give some text.")
     pattern = re.compile(re.escape(text), re.IGNORECASE)
     hits: list[dict[str, Any]] = []
+    may_contain = getattr(services.chat_store, "may_contain", None)
     for chat in await find_chats(services, subagents=subagents):
+        if may_contain and not await may_contain(chat.chat_id, text):
+            continue
         for number, turn in enumerate(turns_of(await _records_to_list(services, chat.chat_id)), 1):
             for message in messages_of(turn):
                 whole = "\n".join([message["text"], *(f"{c['name']} {c['arguments']}" for c in message["calls"])])
@@ -110,8 +113,7 @@ async def fork_chat(
 ) -> dict[str, Any]:
     """Copy a chat, up to and with `turn` if that is given. The copy has none of its approvals."""
     new_id = new_chat_id() if new_id is None else new_id
-    if not new_id or SUBCHAT in new_id:
-        raise ConfigError(f"A chat's id cannot be empty or hold {SUBCHAT!r}, which marks a subagent's. Choose another.")
+    check_chat_id(new_id)
     turns = turns_of(await read_chat(services, chat_id))
     if turn is not None and not 1 <= turn <= len(turns):
         raise ConfigError(f"Chat {chat_id!r} has no turn {turn}. Choose from 1 to {len(turns)}.")

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import random
+import re
 import resource
 import signal
 import stat
@@ -140,6 +142,40 @@ async def test_any_id_and_any_json_come_back_after_a_restart(chats):
             assert await listed(store) == sorted(chats)
             for chat_id, value in chats.items():
                 assert repr(await contents(store, chat_id)) == repr([value])
+
+
+@given(st.lists(st.sampled_from(ODD_IDS) | st.text("aA%4é~.", max_size=50), min_size=1, max_size=5), st.integers(0, 60))
+async def test_finding_by_prefix_equals_filtering_the_list(ids, length):
+    with tempfile.TemporaryDirectory() as folder:
+        async with opened(bos_dir=folder) as store:
+            Path(folder, "messages").mkdir()
+            Path(folder, "messages/A:b.jsonl").write_bytes(line("another program's"))
+            for chat_id in ids:
+                await store.append(chat_id, [record("Hi")])
+            for prefix in "A:", *(each[:end] for each in ids for end in (1, length)):
+                found = await store.find_chats(prefix=prefix, subagents=True, limit=None)
+                assert sorted(each.chat_id for each in found) == [
+                    c for c in await listed(store) if c.startswith(prefix)
+                ]
+
+
+SPELLINGS = [
+    lambda text: json.dumps(text, ensure_ascii=False),
+    json.dumps,
+    lambda text: '"' + "".join(f"\\u{ord(each):04X}" for each in text) + '"',
+]
+
+
+@given(st.lists(st.text('aIiKkSs7 "\\/\né\u0130\u0131\u017f\u212a', min_size=1, max_size=6), min_size=1, max_size=8))
+async def test_the_quick_check_hides_no_match(texts):
+    async with opened() as store:
+        Path(".bos/messages").mkdir(parents=True, exist_ok=True)
+        for text, spell in itertools.product(texts, SPELLINGS):
+            Path(".bos/messages/c.jsonl").write_text(f'{{"": {spell(text)}}}\n', encoding="utf-8")
+            for wanted in "i", "K", "s", *texts, text.swapcase(), text[1:], text[:-1]:
+                assert await store.may_contain("c", wanted) or not re.search(re.escape(wanted), text, re.IGNORECASE)
+        await store.append("plain", [record("A haystack")])
+        assert not await store.may_contain("plain", "a needle")
 
 
 @given(st.lists(st.tuples(st.integers(0, 1), st.sampled_from(["append", "append", "read", "delete", "tear"]))))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import stat
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -42,23 +43,28 @@ class ChatFolder:
             async with label.lock():
                 label.clear()
 
-    async def list_chats(self) -> list[ChatInfo]:
+    async def list_chats(self, prefix: str = "") -> list[ChatInfo]:
         chats = []
-        for name, modified in await run_in_thread(self._list_files):
+        for name, modified in await run_in_thread(self._list_files, prefix):
             if (chat_id := _id_in_name(name.removesuffix(SUFFIX))) is not None:
                 chats.append(ChatInfo(chat_id, modified))
             elif (label := _label(self._prefix + name)) and (ids := await label.read()):
                 chats.append(ChatInfo(ids[0], modified))
-        return chats
+        return [chat for chat in chats if chat.chat_id.startswith(prefix)] if prefix else chats
 
-    def _list_files(self) -> list[tuple[str, float]]:
-        files = []
-        folder = self._prefix
-        with store_errors("list", folder), contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
-            for entry in entries:
-                with contextlib.suppress(OSError):  # deleted a moment ago, or a broken link
-                    if entry.name.endswith(SUFFIX) and entry.is_file() and (status := entry.stat()).st_size:
-                        files.append((entry.name, status.st_mtime))
+    def _list_files(self, prefix: str) -> list[tuple[str, float]]:
+        """Names are cheap to list and times are not, so a file whose name rules it out is not looked at."""
+        starts = prefix, file_stem(prefix, hashed=True).rpartition("~")[0]  # what even a hashed name keeps of an id
+        folder, names, files = self._prefix, [], []
+        with store_errors("list", folder), contextlib.suppress(FileNotFoundError):
+            names = [name for name in os.listdir(folder) if name.startswith(starts) and name.endswith(SUFFIX)]
+        for name in names:
+            try:
+                status = os.stat(folder + name)
+            except OSError:  # deleted a moment ago, or a broken link
+                continue
+            if stat.S_ISREG(status.st_mode) and status.st_size:
+                files.append((name, status.st_mtime))
         return files
 
     def _path(self, stem: str) -> str:
@@ -73,7 +79,7 @@ class ChatFolder:
 
 
 def _id_in_name(stem: str) -> str | None:
-    if _HASHED.search(stem):
+    if "~" in stem and _HASHED.search(stem):
         return None
     if "%" in stem:
         with contextlib.suppress(UnicodeDecodeError):

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from bos.core import ChatInfo, ChatRecord, JsonlFile, check_format, ep_chat_store
+from bos.core import SUBCHAT, ChatInfo, ChatRecord, JsonlFile, check_format, ep_chat_store
 from bos.exts.stores.chat_folder import ChatFolder
+from bos.exts.stores.sieve import may_contain
 
 _UNKNOWN_TIME = "1970-01-01T00:00:00+00:00"
 _CACHED_CHATS = 512  # small chats are quick to read again, and would pile up
@@ -39,6 +40,13 @@ class JsonlChatStore:
 
     async def list_chats(self) -> Sequence[ChatInfo]:
         return await self._folder.list_chats()
+
+    async def find_chats(self, *, prefix: str, subagents: bool, limit: int | None) -> Sequence[ChatInfo]:
+        chats = [each for each in await self._folder.list_chats(prefix) if subagents or SUBCHAT not in each.chat_id]
+        return sorted(chats, key=lambda chat: chat.updated_at, reverse=True)[:limit]
+
+    async def may_contain(self, chat_id: str, text: str) -> bool:
+        return may_contain(self._folder.find(chat_id), text)
 
     async def delete(self, chat_id: str) -> None:
         if os.path.exists(self._file(chat_id).path):
