@@ -303,6 +303,15 @@ async def test_it_can_be_mounted_and_runs_once_in_a_folder(server):
             await Gateway(Workspace(MODEL)).__aenter__()
 
 
+async def test_a_reload_does_not_move_the_data_directory():
+    options = {"data_directory": "here"}
+    async with Gateway(lambda: Workspace({**MODEL, "options": dict(options)}), reloadable=True) as opened:
+        options["data_directory"] = "there"
+        with pytest.raises(BosError, match="gateway restart"):
+            await opened.reload()
+        assert opened.current.app.workspace.bos_dir.name == "here"
+
+
 async def test_a_broken_reload_leaves_the_old_code_serving(server):
     file = extension("word", "@ep_provider\nasync def word(tools): return LLMResponse('old')")
 

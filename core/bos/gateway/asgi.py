@@ -18,7 +18,7 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from bos.config import Workspace
-from bos.core import BosError, ExtensionError, JsonlFile, Secrets
+from bos.core import BosError, ConfigError, ExtensionError, JsonlFile, Secrets
 from bos.core.extensions.discovery import DISTRIBUTION
 from bos.gateway.access import KEY_PROTOCOL, check_access
 from bos.gateway.endpoints import Endpoint, error_response
@@ -77,7 +77,8 @@ class Gateway:
         old = self._open
         await old.runtime.approvals.until_none_is_open()  # a person may take far longer than the drain allows
         try:
-            new = await self._build(self._load(), {each.error for each in old.runtime.app.registry.modules})
+            _require_same_folder(workspace := self._load(), old.runtime.app.workspace)
+            new = await self._build(workspace, {each.error for each in old.runtime.app.registry.modules})
         except BosError as error:
             self.reload_error = self.secrets.redact(str(error))
             raise
@@ -182,6 +183,15 @@ class Gateway:
         await socket.accept(next((each for each in offered if each.startswith(KEY_PROTOCOL)), None))
         with self.hub.listening() as subscription:
             await Connection(self, socket, subscription).serve()
+
+
+def _require_same_folder(new: Workspace, old: Workspace) -> None:
+    """The gateway's lock, its state file and its unanswered mail are in the old one."""
+    if new.bos_dir != old.bos_dir:
+        raise ConfigError(
+            f"A reload cannot move options.data_directory from {old.bos_dir} to {new.bos_dir}. "
+            "Change it back, or run: boscli gateway restart"
+        )
 
 
 @contextlib.asynccontextmanager

@@ -34,6 +34,12 @@ def prompt(**options):
         return app.script.system_prompt, warnings
 
 
+def test_a_reload_watches_the_folders_of_skills():
+    with opened(skill_dirs=["__builtin__", "mine"]) as app:
+        [paths] = app.registry.hook("bos_watched_paths")(services=app.services)
+        assert set(paths) == {Path(".bos", each).absolute() for each in ("skills", "mine")}
+
+
 @pytest.fixture
 def package(tmp_path, monkeypatch):
     (tmp_path / "site").mkdir()
