@@ -1,6 +1,5 @@
 """List turns, with their tokens, cost and outcome."""
 
-import sys
 from datetime import datetime
 from typing import Any, get_args
 
@@ -8,7 +7,7 @@ import click
 
 from bos.cli import config_option, json_option, limit_option, print_json, print_table, print_warnings, run_in_app
 from bos.core import Finding, did_you_mean
-from bos.exts.ledger.listing import Status, list_runs
+from bos.exts.ledger.listing import Status, list_runs, values_in_runs
 from bos.sdk import BosApp
 
 _HEADER = ("STARTED", "STATUS", "SURFACE", "AGENT", "MODEL", "IN", "OUT", "COST", "TIME", "CHAT")
@@ -27,7 +26,7 @@ def _time(text: str) -> datetime:
 @click.option("--chat", "session_id", metavar="ID", help="Only this chat.")
 @click.option("--family", "family_session_id", metavar="ID", help="Only this chat and its subagents' chats.")
 @click.option("-a", "--agent", metavar="NAME", help="Only this agent or actor.")
-@click.option("--surface", help="Only turns from here, such as cli, sdk, http or openai.")
+@click.option("--surface", metavar="NAME", help="Only turns from here, such as cli, sdk, http or openai.")
 @click.option("--status", type=click.Choice(get_args(Status)), help="Only turns that are in this state.")
 @click.option("--since", type=_time, metavar="DATE", help="Only turns from this ISO date or time on.")
 @limit_option
@@ -35,8 +34,8 @@ def _time(text: str) -> datetime:
 def runs(as_json: bool, **filters: Any) -> None:
     async def listed(app: BosApp) -> dict[str, Any]:
         found = await list_runs(app.services, **filters)
-        if not found["total"] and any(filters[key] for key in _NAMES):
-            _note_unknown_names(filters, (await list_runs(app.services, limit=sys.maxsize))["runs"])
+        if not found["total"] and (named := [key for key in _NAMES if filters[key]]):
+            _note_unknown_names(filters, await values_in_runs(app.services, named))
         return found
 
     listing = run_in_app(listed, despite_mistakes=True)
@@ -45,14 +44,15 @@ def runs(as_json: bool, **filters: Any) -> None:
     elif rows := listing["runs"]:
         print_table(map(_cells, rows), _HEADER)
         if listing["total"] > len(rows):
-            click.echo(f"The newest {len(rows):,} of {listing['total']:,}. For all, add --limit 0.", err=True)
+            click.echo(f"These are the first {len(rows):,} of {listing['total']:,}. For all, add --limit 0.", err=True)
     else:
         click.echo("No runs found.", err=True)
 
 
-def _note_unknown_names(filters: dict[str, Any], rows: list[dict[str, Any]]) -> None:
-    for key, noun in _NAMES.items():
-        if (given := filters[key]) and given not in (known := {row[key] for row in rows}):
+def _note_unknown_names(filters: dict[str, Any], values: dict[str, set[str]]) -> None:
+    for key, known in values.items():
+        if (given := filters[key]) not in known:
+            noun = _NAMES[key]
             hint = did_you_mean(given, known, list_choices="chat" not in noun)
             print_warnings([Finding(f"No run has the {noun} {given!r}.{hint}")])
 

@@ -29,14 +29,24 @@ async def list_runs(
     services: Services, *, limit: int = DEFAULT_LIMIT, since: datetime | None = None, **filters: str | None
 ) -> dict[str, Any]:
     """The newest rows whose fields equal `filters`. `total` counts all that match. A zoneless `since` is local."""
-    shared = shared_ledger_of(services)
-    lines = await shared.read() if shared else None
-    runs = await run_in_thread(lambda: _runs_in(journal_of(services).unread() if lines is None else lines, services))
+    runs = await _read(services)
     wanted = {key: value for key, value in filters.items() if value is not None}.items()
     earliest = since.timestamp() if since else 0
     found = [run for run in reversed(runs) if run.started >= earliest and wanted <= run.fields.items()]
     rows = [_row(run, services) for run in found[:limit]]
     return {"generated_at": _shown(time.time()), "total": len(found), "runs": rows}
+
+
+async def values_in_runs(services: Services, keys: Iterable[str]) -> dict[str, set[str]]:
+    """What each of these fields is, in any row."""
+    runs = await _read(services)
+    return {key: {run.fields[key] for run in runs} for key in keys}
+
+
+async def _read(services: Services) -> list[_Run]:
+    shared = shared_ledger_of(services)
+    lines = await shared.read() if shared else None
+    return await run_in_thread(lambda: _runs_in(journal_of(services).unread() if lines is None else lines, services))
 
 
 def _runs_in(lines: Iterable[dict[str, Any]], services: Services) -> list[_Run]:
