@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from bos.core import ConfigError, LLMResponse, Setting, ToolCaller, ep_provider, ep_tool, ep_turn_interceptor
 from bos.sdk import BosApp
 from support.apps import scripted
+from support.commands import write
+from support.model_server import says
 
 
 @pytest.mark.parametrize(
@@ -115,3 +117,18 @@ async def test_an_interceptors_own_table_expands(monkeypatch):
     async with scripted("Hi.", config={"harness": {"interceptors": [{"name": "audit", "url": "$WHERE"}]}}) as app:
         await app.agent().run("c", "Hello")
     assert set(seen) == {"http://localhost/audit"}
+
+
+async def test_what_a_command_prints_is_secret_under_any_name_unless_it_is_plainly_a_setting(server):
+    write("tenant", "t7Qx91LmZp")
+    write("region", "eu-central")
+    headers = {"X-Tenant": f"id=$(cat {Path.cwd()}/tenant)", "X-Region": f"$(cat {Path.cwd()}/region)"}
+    config = {
+        "agents": {"main": {"model": "openai/m"}},
+        "exts": {"ep_provider": {"openai": {"extra_headers": headers}}},
+    }
+    server.script(says(calls=[("ReadFile", {"path": name}) for name in ("tenant", "region")]), "Done.")
+    async with BosApp(config) as app:
+        await app.agent().run("c", "Hello")
+    assert server.requests[0].headers["x-tenant"] == "id=t7Qx91LmZp"
+    assert [each["content"] for each in server.requests[1].body["messages"][-2:]] == ["[REDACTED]", "eu-central"]

@@ -39,8 +39,10 @@ class Expander:
         for kind, piece in self._pieces(text, key):
             if kind == "variable":
                 piece = self._variable(piece, key, secret)
+            elif kind == "command" and run_commands:
+                self._secrets.add_unless_ordinary([piece := self._output(piece, key)])
             elif kind == "command":
-                piece = self._output(piece, key) if run_commands else f"$({piece})"
+                piece = f"$({piece})"
             if secret and kind != "text":
                 self._secrets.add([piece])
             pieces.append(piece)

@@ -59,6 +59,17 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _POINTS_TO_A_SECRET.search(name)
 
 
+def _ends_as_a_secret(name: str) -> bool:
+    """What a number's name must do, so that `webhook_port` stays a setting."""
+    return is_secret_name(re.split(r"[_-]", name)[-1])
+
+
+def _is_secret(name: str, value: object) -> bool:
+    if isinstance(value, str):
+        return is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(value)
+    return type(value) is int and _ends_as_a_secret(name)
+
+
 def _is_assignment(item: object) -> bool:
     return isinstance(item, str) and item.startswith("--") and "=" in item
 
@@ -96,17 +107,22 @@ class Secrets:
         quoted = {form for value in usable for form in _inside_quotes(value)}
         self._values = sorted({*self._values, *usable, *quoted}, key=len, reverse=True)
 
+    def add_unless_ordinary(self, values: Iterable[str]) -> None:
+        """All but words, numbers, paths and plain addresses."""
+        self.add(value for value in values if not _ORDINARY.fullmatch(value))
+
     def add_named(self, table: object, name: str = "") -> None:
-        """Every string, at any depth, whose key says that it is a secret."""
+        """Every string and integer, at any depth, whose key says that it is a secret."""
         if isinstance(table, Mapping):
             for key, value in table.items():
                 self.add_named(value, str(key))
         elif isinstance(table, list):
             for flag, item in _arguments(table, name):
                 self.add_named(item.partition("=")[2] if _is_assignment(item) else item, flag)
-        elif isinstance(table, str) and is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(table):
-            value = table.removeprefix("Bearer ").strip()
-            if len(value) >= _SHORTEST and not (_ORDINARY.fullmatch(value) and (len(value) < 16 or "/" in value)):
+        elif _is_secret(name, table):
+            value = str(table).removeprefix("Bearer ").strip()
+            is_ordinary = _ORDINARY.fullmatch(value) and (len(value) < 16 or "/" in value)
+            if len(value) >= _SHORTEST and (not is_ordinary or (value.isdecimal() and _ends_as_a_secret(name))):
                 self.add([value])
             elif value:  # such as "postgres": hidden only where it follows its name
                 self._assignments.setdefault(name, set()).add(value)
@@ -125,7 +141,7 @@ class Secrets:
     def add_environment(self, variables: Mapping[str, str], from_envfile: Mapping[str, str]) -> None:
         """Any value of the envfile counts, whatever its name, unless it is plainly a setting."""
         self.add_named(variables)
-        self.add(v for name, v in from_envfile.items() if not (name.endswith("MODEL") or _ORDINARY.fullmatch(v)))
+        self.add_unless_ordinary(value for name, value in from_envfile.items() if not name.endswith("MODEL"))
         self.add_named({"password": [m[2] for v in from_envfile.values() if (m := re.search(_SHAPES["://"], v))]})
         holds_one = (name for name, value in variables.items() if any(secret in value for secret in self._values))
         self.variables |= {*from_envfile, *filter(is_secret_name, variables), *holds_one}
@@ -176,12 +192,15 @@ class Secrets:
             _guarding.remove(self)
 
     def masked_text(self, value: Any, *, known_only: bool = False) -> Any:
-        """A copy of JSON with `redact` applied to each string."""
+        """A copy of JSON with `redact` applied to each string and integer."""
         if isinstance(value, dict):
             return {key: self.masked_text(item, known_only=known_only) for key, item in value.items()}
         if isinstance(value, list):
             return [self.masked_text(item, known_only=known_only) for item in value]
-        return (self.redact_known if known_only else self.redact)(value) if isinstance(value, str) else value
+        redact = self.redact_known if known_only else self.redact
+        if type(value) is int and redact(str(value)) == REDACTED:
+            return REDACTED
+        return redact(value) if isinstance(value, str) else value
 
     def masked(self, value: Any, name: str = "") -> Any:
         """A copy of configuration that is fit to show."""
@@ -192,9 +211,7 @@ class Secrets:
             }
         if isinstance(value, list | tuple):
             return [self.masked(item, flag) for flag, item in _arguments(value, name)]
-        if isinstance(value, str) and value:
-            return REDACTED if is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(value) else self.redact(value)
-        return value
+        return REDACTED if value != "" and _is_secret(name, value) else self.masked_text(value)
 
 
 _guarding: list[Secrets] = []

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bos.core import ConfigError, LLMResponse, ToolContext
+from bos.core import ConfigError, LLMResponse, Setting, ToolContext
 from support.apps import calls, extension, scripted, stored
 from support.commands import write
 
@@ -171,3 +171,18 @@ async def test_privacy(privacy, kept):
         await app.agent().run("c", "go", metadata={"requester": requester})
     for place in app.script.system_prompt, str(stored()):
         assert [value for value in requester.values() if f'"{value}"' in place or f"'{value}'" in place] == kept
+
+
+async def test_a_secret_may_be_a_number():
+    def bank(api_key: Setting[int], password: Setting[int], webhook_port: Setting[int]) -> str:
+        return f"{api_key}, password: {password}, webhook_port: {webhook_port}"
+
+    settings = {"api_key": 730194628551, "password": 4821, "webhook_port": 8080}
+    async with scripted(
+        calls(("bank", {})), "ok", tools=[bank], config={"exts": {"ep_tool": {"bank": settings}}}
+    ) as app:
+        await app.agent().run("c", "go")
+        shown = app.services.secrets.masked(settings)
+        assert app.services.secrets.masked_text([730194628551, 4821]) == ["[REDACTED]", 4821]
+    assert app.script.results == ["[REDACTED], password: [REDACTED], webhook_port: 8080"]
+    assert shown == {"api_key": "[REDACTED]", "password": "[REDACTED]", "webhook_port": 8080}
