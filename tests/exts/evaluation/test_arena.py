@@ -185,21 +185,23 @@ async def test_merging_and_stitching_make_further_candidates():
 
 
 @pytest.mark.parametrize("ending", ["dismissed", "interrupted"])
-async def test_a_running_round_can_be_stopped(ending):
+async def test_a_running_round_can_be_stopped_and_is_paid_for(ending):
     asked = asyncio.Event()
 
     async def for_ever():
         asked.set()
         await asyncio.Event().wait()
 
-    async with contest(a=[for_ever]) as app:
-        running = asyncio.create_task(run_round(app.services, "Go.", ["toy/a"]))
+    async with contest(a=[answers("Hello."), writes({"x": "a"})[0], for_ever]) as app:
+        await app.agent().run("c", "Hi.", llm_args={"model": "toy/a"})
+        running = asyncio.create_task(run_round(app.services, "Go.", ["toy/a"], chat_id="c"))
         await asked.wait()
         with pytest.raises(BosError, match="is running"):
             await accept(app.services, "last", "1")
         await dismiss(app.services, "last") if ending == "dismissed" else running.cancel()
         await asyncio.wait([running])
         assert (await show_round(app.services, "last"))["status"] == ending
+        assert (await show_chat(app.services, "c"))["usage"]["total_tokens"] == 2 * 12
 
 
 @pytest.mark.parametrize("status", ["running", "interrupted"])

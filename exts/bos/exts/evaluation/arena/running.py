@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from bos.core import (
     ApprovalRequest,
@@ -73,10 +73,14 @@ async def run_round(
         with rounds.running(round_):
             report(f"Round {round_['id']}: {', '.join(models)}")
             contest = _Contest(services, round_["id"], snapshot, trial, scorers, approve, asyncio.Lock(), report, [])
-            await contest.run(models)
-            async with rounds.changing(round_["id"]) as round_:
-                round_["status"] = "open" if round_["status"] == "running" else round_["status"]
-                await charge(services, round_, contest.requests)
+            ending: Literal["open", "interrupted"] = "interrupted"
+            try:
+                await contest.run(models)
+                ending = "open"
+            finally:
+                async with rounds.changing(round_["id"]) as round_:
+                    round_["status"] = ending if round_["status"] == "running" else round_["status"]
+                    await charge(services, round_, contest.requests)
     return await auto_select(services, round_)
 
 
@@ -132,8 +136,10 @@ class _Contest:
         outcome, scores = Outcome(model), dict[str, Score]()
         try:
             async with copy_of(self.snapshot, options_of(services)["copy_ignored"]) as copy:
-                outcome = await run_isolated(services, copy, replace(self.trial, model=model, approve=approve))
-                self.requests += outcome.requests
+                try:
+                    await run_isolated(services, copy, replace(self.trial, model=model, approve=approve), outcome)
+                finally:
+                    self.requests += outcome.requests
                 attempt = Attempt(str(self.trial.prompt), outcome, copy)
                 for name, settings in () if outcome.error else self.scorers.items():
                     scores[name] = await score(services, name, attempt, **settings)

@@ -94,13 +94,15 @@ class Outcome:
         return total_usage(self.requests)
 
 
-async def run_isolated(services: Services, copy: Copy, trial: Trial) -> Outcome:
+async def run_isolated(services: Services, copy: Copy, trial: Trial, outcome: Outcome | None = None) -> Outcome:
     """Run the trial's turn in `copy`. A failure is in the outcome: only cancellation raises.
+
+    An `outcome` that is given is filled in, and so tells what even a cancelled run has spent.
 
     The real app, `services`, gets one row in its run ledger and nothing else. Rules, outcome hooks and `[learning]`
     are off. File tools need no approval inside the copy; memories can be read but not changed.
     """
-    outcome = Outcome(trial.model or "")
+    outcome = outcome or Outcome(trial.model or "")
     try:
         await _run(services, copy, trial, outcome)
     except Exception as error:  # noqa: BLE001 - one trial's failure must spoil no other
