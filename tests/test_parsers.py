@@ -16,8 +16,8 @@ from bos.exts.providers._sse import EventReader
 from bos.exts.telegram.text import LIMIT, from_markdown, pieces_of, units
 from bos.exts.tools.access import policy_for
 from bos.exts.tools.globs import matcher
+from bos.exts.tools.ignoring import ignored, rules_in
 from bos.exts.workspace import git as git_status
-from bos.exts.workspace.ignoring import ignored, rules_in
 from bos.sdk import BosApp, show_chat
 from support.apps import scripted
 from support.commands import write

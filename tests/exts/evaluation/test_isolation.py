@@ -230,3 +230,10 @@ async def test_copies_go_when_their_process_is_killed_or_else_at_the_next_run(te
         await trial(app)
         assert used.workspace.exists()
     assert not left.exists()
+
+
+async def test_a_pipe_in_place_of_ignore_rules_hangs_neither_the_snapshot_nor_the_comparison():
+    write("sub/a.txt")
+    os.mkfifo("sub/.gitignore")
+    async with contest(a=runs("mkfifo .gitignore; echo new > sub/a.txt")) as app:
+        assert changed(await trial(app, approve=allow)) == {"sub/a.txt": "changed"}

@@ -9,9 +9,9 @@ import pytest
 from support.commands import write
 
 
-@pytest.fixture(params=["rg", "rignore"])
+@pytest.fixture(params=["rg", "walk"])
 def grep(request, call, monkeypatch, tmp_path):
-    if request.param == "rignore":
+    if request.param == "walk":
         monkeypatch.setenv("PATH", str(tmp_path / "no-programs"))
     elif not shutil.which("rg"):
         pytest.skip("ripgrep is not installed")
@@ -49,6 +49,19 @@ async def test_gitignore_and_junk(found, repository):
     assert await found() == [".github/ci", "a.py", "keep.log", "src/deep/build/x"]
     assert await found(cwd="src") == ["src/deep/build/x"]
     assert await found(cwd="node_modules") == ["node_modules/m"]
+
+
+async def test_a_pipe_in_place_of_ignore_rules_is_passed_over(found):
+    plant("a", "sub/b")
+    os.mkfifo("sub/.gitignore")
+    assert await found(settings={"timeout": 8}) == ["a", "sub/b"]
+
+
+async def test_a_repository_inside_the_workspace_has_only_its_own_rules(found):
+    write(".gitignore", "*.log\n")
+    write("inner/.git/info/exclude", "mine\n")
+    plant(".git/config", "a.log", "inner/a.log", "inner/mine")
+    assert await found() == ["inner/a.log"]
 
 
 async def test_ignore_settings(found):
@@ -178,5 +191,5 @@ async def test_cancelling_ends_the_search_process(call, monkeypatch):
 async def test_a_broken_rg_and_modules_in_the_workspace_change_nothing(call, monkeypatch):
     write("../bin/rg", "#!/bin/sh\necho broken >&2\nexit 2\n").chmod(0o755)
     monkeypatch.setenv("PATH", os.path.abspath("../bin"))
-    write("rignore.py", "raise SystemExit('needle')")
-    assert await call("GrepSearch", query="needle") == "rignore.py:1:raise SystemExit('needle')"
+    write("json.py", "raise SystemExit('needle')")
+    assert await call("GrepSearch", query="needle") == "json.py:1:raise SystemExit('needle')"

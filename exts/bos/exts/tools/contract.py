@@ -5,10 +5,22 @@ from typing import TYPE_CHECKING
 from bos.core import ExtensionPoint, ToolContext
 from bos.exts.tools.access import policy_for
 from bos.exts.tools.globs import matcher
+from bos.exts.tools.ignoring import (
+    DEFAULT_IGNORE,
+    FILE_NAME,
+    Rule,
+    git_folder,
+    ignored,
+    inherited_rules,
+    is_text,
+    repository_of,
+    rules_in,
+    text_of,
+    unignored,
+)
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
-from bos.exts.tools.protection import is_protected
+from bos.exts.tools.protection import CONFIG_NAMES, is_protected
 from bos.exts.tools.seen import seen_version
-from bos.exts.tools.walking import DEFAULT_IGNORE
 
 if TYPE_CHECKING:
     from bos.exts.tools.checkpoints import Checkpoints, ConflictError, Replacement
@@ -25,17 +37,28 @@ else:
 
 __all__ = [
     "AUTHORED_FOLDERS",
+    "CONFIG_NAMES",
     "DEFAULT_IGNORE",
+    "FILE_NAME",
     "Checkpoints",
     "ConflictError",
     "PathPolicy",
     "Replacement",
+    "Rule",
+    "git_folder",
     "has_outdated_copy",
+    "ignored",
+    "inherited_rules",
     "is_protected",
+    "is_text",
     "is_within",
     "matcher",
     "policy_for",
+    "repository_of",
+    "rules_in",
+    "text_of",
     "unified_hunks",
+    "unignored",
 ]
 
 pep_checkpoints = ExtensionPoint(

@@ -23,12 +23,12 @@ def matcher(pattern: str, *, braces: bool = True) -> Callable[[str], bool]:
         raise ValueError(f"the pattern has more than {_MAX_CHARACTERS:,} characters")
     alternatives = [
         [None if part == "**" else re.compile(fnmatch.translate(part)) for part in each.split("/") if part]
-        for each in (_expand_braces(pattern) if braces else [pattern])
+        for each in (expand_braces(pattern) if braces else [pattern])
     ]
     return lambda path: any(_matches(parts, path.split(os.sep)) for parts in alternatives)
 
 
-def _expand_braces(pattern: str) -> list[str]:
+def expand_braces(pattern: str) -> list[str]:
     done: list[str] = []
     todo = [pattern]
     while todo:

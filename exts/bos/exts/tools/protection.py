@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from bos.core import Services, cache_folder, config_folder, data_folder
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
 
-_NAMES = {".git", ".bos", "bos.toml", ".bos.toml", "bos.json", ".bos.json"}
+CONFIG_NAMES = frozenset((".bos", "bos.toml", ".bos.toml", "bos.json", ".bos.json"))
+"""What BOS loads from any folder that it is started in."""
+_NAMES = {".git", *CONFIG_NAMES}
 
 
 def is_protected(services: Services, policy: PathPolicy, path: str) -> bool:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from bos import posix
 from bos.core import Secrets, ToolError, run_in_thread
 from bos.exts.tools import search_process
+from bos.exts.tools.ignoring import DEFAULT_IGNORE
 from bos.exts.tools.path_policy import PathPolicy
-from bos.exts.tools.walking import DEFAULT_IGNORE
 
 TIMEOUT = 20.0
 _PAGE_RESULTS = {"glob": 200, "grep": 100}

@@ -11,10 +11,10 @@ from bos.exts.mcp_server.contract import allowed_roots, pep_mcp_tool
 from bos.exts.tools.access import policy_of, real_path
 from bos.exts.tools.events import reported
 from bos.exts.tools.globs import split_folder
+from bos.exts.tools.ignoring import DEFAULT_IGNORE
 from bos.exts.tools.path_policy import PathPolicy, is_within
 from bos.exts.tools.reading import read_page
 from bos.exts.tools.searching import TIMEOUT, Search
-from bos.exts.tools.walking import DEFAULT_IGNORE
 
 _PAGE_BYTES = 30_000
 _STATE = ".bos"  # any workspace's, not only this one's

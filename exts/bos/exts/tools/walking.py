@@ -1,20 +1,18 @@
-"""The paths that a search visits, from rignore or from ripgrep. Both use the same ignore rules and follow no link."""
+"""The paths that a search visits, from a walk or from ripgrep. Both use the same ignore rules and follow no link."""
 
 import contextlib
 import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bos.exts.tools.globs import matcher
+from bos.exts.tools.ignoring import FILE_NAME, repository_of, unignored
 from bos.exts.tools.path_policy import PathPolicy, is_within
 
-DEFAULT_IGNORE = (
-    *(".git", ".hg", ".svn", ".DS_Store", "node_modules", "__pycache__", ".venv", "venv", ".tox", ".nox"),
-    *(".mypy_cache", ".pytest_cache", ".ruff_cache"),
-)
+_RIPGREP_PATIENCE_SECONDS = 1
 
 
 class Tree:
@@ -27,37 +25,13 @@ class Tree:
         self._deadline = time.monotonic() + seconds
         # A walker would anchor a pattern that has a folder in it at `root`. It is meant from the workspace.
         anchored = [each for each in ignore if "/" in each.rstrip("/")]
-        self._ignored_names = [f"!{each}" for each in ignore if each and each not in anchored]
+        self._ignored_names = [each for each in ignore if each and each not in anchored]
         tests = [matcher(f"{each.removeprefix('./')}/**") for each in anchored]
         self._ignored_paths = [test for test in tests if not test(policy.display(root))]
-        # Without this, a .gitignore above the repository would apply inside it.
-        self._in_repository = any(os.path.exists(each / ".git") for each in (Path(root), *Path(root).parents))
+        self._repository = repository_of(root)
 
     def walk(self, wanted: Callable[[str], bool], max_depth: int | None = None) -> list[str]:
-        import rignore
-
-        walker = rignore.walk(
-            Path(self.root),
-            ignore_hidden=False,
-            read_ignore_files=False,
-            read_global_git_ignore=False,
-            require_git=self._in_repository,
-            overrides=self._ignored_names,
-            max_depth=max_depth,
-        )
-        paths = []
-        while time.monotonic() < self._deadline:
-            try:
-                path = str(next(walker))
-            except StopIteration:
-                break
-            except (OSError, ValueError):  # an unreadable folder, a bad .gitignore line or a name that is not UTF-8
-                continue
-            if path != self.root and wanted(path):
-                paths.append(path)
-        else:
-            self.cut_short = True
-        return self._visible(paths)
+        return self._visible([*filter(wanted, self._paths(max_depth))])
 
     def files_matching(self, expression: str) -> list[str] | None:
         """The files in which ripgrep finds `expression`; None if it is not installed or cannot do it."""
@@ -66,27 +40,55 @@ class Tree:
         command = [
             *(program, "--no-config", "--files-with-matches", "--null", "--line-buffered", "--crlf", "--hidden"),
             *("--no-messages", "--no-ignore-messages", "--no-ignore-dot", "--no-ignore-global"),
-            *([] if self._in_repository else ["--no-require-git"]),
-            *(f"--glob={each}" for each in self._ignored_names),
+            *([] if self._repository else ["--no-require-git"]),
+            *(f"--glob=!{each}" for each in self._ignored_names),
             *(f"--regexp={expression}", "--", self.root),
         ]
         try:
-            done = subprocess.run(command, capture_output=True, timeout=self._deadline - time.monotonic())
-        except subprocess.TimeoutExpired as late:
-            self.cut_short = True
-            output = late.stdout or b""
+            output = self._output_of(command)
         except (OSError, ValueError):
             return None
-        else:
-            # Status 2 with no message means only that some file was unreadable.
-            if done.returncode not in (0, 1, 2) or (done.returncode == 2 and done.stderr):
-                return None
-            output = done.stdout
+        if output is None:
+            return None
         paths = []
         for name in output.split(b"\0")[:-1]:
             with contextlib.suppress(UnicodeDecodeError):
                 paths.append(name.decode())
         return self._visible(paths)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _output_of(self, ripgrep: list[str]) -> bytes | None:
+        with subprocess.Popen(ripgrep, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            try:
+                try:
+                    output, errors = process.communicate(timeout=min(_RIPGREP_PATIENCE_SECONDS, self._seconds_left))
+                except subprocess.TimeoutExpired:
+                    if self._has_endless_rules():
+                        return None
+                    output, errors = process.communicate(timeout=self._seconds_left)
+            except subprocess.TimeoutExpired as late:
+                self.cut_short = True
+                return late.stdout or b""
+            finally:
+                process.kill()
+        # Status 2 with no message means only that some file was unreadable.
+        return output if process.returncode in (0, 1) or (process.returncode == 2 and not errors) else None
+
+    def _has_endless_rules(self) -> bool:
+        """Whether a .gitignore is a pipe or a device. Finding out takes a walk, so a quick search is spared it."""
+        folders = {*map(str, Path(self.root).parents), self.root, *map(os.path.dirname, self._paths())}
+        files = (os.path.join(folder, FILE_NAME) for folder in folders)
+        return any(os.path.exists(file) and not (os.path.isfile(file) or os.path.isdir(file)) for file in files)
+
+    def _paths(self, max_depth: int | None = None) -> Iterator[str]:
+        for path in unignored(self.root, self._repository or os.sep, self._ignored_names, max_depth):
+            if self._seconds_left <= 0:
+                self.cut_short = True
+                return
+            yield path
 
     def _visible(self, paths: list[str]) -> list[str]:
         for ignored in self._ignored_paths:

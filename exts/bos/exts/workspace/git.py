@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bos.exts.tools.contract import PathPolicy
+from bos.exts.workspace.contract import GIT, GIT_VARIABLES
 from bos.exts.workspace.walk import Exclusions
 
 _SECONDS = 5
@@ -16,9 +17,7 @@ _MAX_BYTES = 2**21
 _MAX_PATHS = 50
 _MAX_CHARACTERS = 5000
 _INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "DEVELOPER_DIR")
-# A partial clone fetches what it lacks, through a program that its config names. No protocol is allowed for that.
-_ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C", "BOS_EMPTY": ""}
-_OPTIONS = ("--no-pager", "--no-optional-locks", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+_ENVIRONMENT = {**GIT_VARIABLES, "LC_ALL": "C", "BOS_EMPTY": ""}
 # A submodule has a config of its own, and finding renames reads contents.
 _STATUS = ("status", "--porcelain=v2", "--branch", "-z", "--ignore-submodules=all", "--no-renames", "-unormal")
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
@@ -31,7 +30,7 @@ class _GitError(Exception):
 def summary(repository: str, policy: PathPolicy, env: Mapping[str, str]) -> dict[str, Any]:
     """Of the workspace's part of `repository`. It blocks."""
     variables = {**{name: env[name] for name in _INHERITED if name in env}, **_ENVIRONMENT}
-    git = ["git", "-C", policy.workspace, f"--work-tree={repository}", *_OPTIONS]
+    git = [*GIT, "-C", policy.workspace, f"--work-tree={repository}"]
     try:
         keys, is_cut = _run([*git, "config", "--list", "--includes", "--name-only", "-z"], variables)
         if is_cut:

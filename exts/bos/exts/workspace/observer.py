@@ -3,9 +3,9 @@
 from typing import Any
 
 from bos.core import BosError, Services, StoreError, clean_json, run_in_thread
+from bos.exts.tools.contract import repository_of
 from bos.exts.workspace import git
 from bos.exts.workspace.options import CONTEXT, OBSERVER, options_of
-from bos.exts.workspace.repository import repository_of
 from bos.exts.workspace.scanner import scanner_of
 
 _VERSION = 1

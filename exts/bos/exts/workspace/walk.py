@@ -6,8 +6,17 @@ import os
 from collections import deque
 from collections.abc import Iterator
 
-from bos.exts.tools.contract import DEFAULT_IGNORE, PathPolicy
-from bos.exts.workspace.ignoring import FILE_NAME, Rule, ignored, inherited_rules, rules_in
+from bos.exts.tools.contract import (
+    DEFAULT_IGNORE,
+    FILE_NAME,
+    PathPolicy,
+    Rule,
+    ignored,
+    inherited_rules,
+    is_text,
+    repository_of,
+    rules_in,
+)
 from bos.exts.workspace.listing import stamp_of
 
 _STEP_ENTRIES = 200
@@ -32,7 +41,8 @@ class Exclusions:
 def walk(policy: PathPolicy, files: dict[str, int]) -> Iterator[int]:
     """Fills `files` with each relative path's stamp, and yields how many entries it has met. It follows no link."""
     root, is_excluded, count = os.path.join(policy.workspace, ""), Exclusions(policy).cover, 0
-    waiting: deque[tuple[str, list[Rule]]] = deque([(root, inherited_rules(policy.workspace))])
+    top = repository_of(policy.workspace)
+    waiting: deque[tuple[str, list[Rule]]] = deque([(root, inherited_rules(root, top) if top else [])])
     while waiting:
         folder, rules = waiting.popleft()
         if os.access(folder + FILE_NAME, os.F_OK):
@@ -41,7 +51,7 @@ def walk(policy: PathPolicy, files: dict[str, int]) -> Iterator[int]:
         for is_folder in _batches(folder):
             left_out = ignored(rules, folder, is_folder)
             for name in is_folder:
-                if name in left_out or name in _NEVER_LISTED or is_excluded(folder + name) or not _is_text(name):
+                if name in left_out or name in _NEVER_LISTED or is_excluded(folder + name) or not is_text(name):
                     continue
                 if is_folder[name]:
                     waiting.append((folder + name + os.sep, rules))
@@ -59,8 +69,3 @@ def _batches(folder: str) -> Iterator[dict[str, bool]]:
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         while batch := {e.name: e.is_dir(follow_symlinks=False) for e in itertools.islice(entries, _STEP_ENTRIES)}:
             yield batch
-
-
-def _is_text(name: str) -> bool:
-    """A name that is not UTF-8 cannot be stored, and no tool could open it."""
-    return name.isascii() or not any("\ud800" <= character <= "\udfff" for character in name)

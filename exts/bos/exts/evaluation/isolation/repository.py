@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import bos.exts.tools.contract as tools
+from bos.exts.workspace.contract import GIT, GIT_VARIABLES
+
 _SECONDS = 30
-_OPTIONS = ("--no-optional-locks", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 _KEPT_SETTINGS = r"^(core\.(autocrlf|eol|filemode|ignorecase|symlinks)|user\.(name|email))$"
 _CONFIG = "[core]\nrepositoryformatversion = 1\nbare = false\n[extensions]\nobjectformat = {}\n"
 
@@ -40,7 +42,7 @@ class Repository(NamedTuple):
 
 def repository_of(workspace: Path) -> Repository | None:
     """None without git, outside a repository, and in a folder that the repository ignores."""
-    if not any(os.path.lexists(folder / ".git") for folder in (workspace, *workspace.parents)):
+    if not tools.repository_of(str(workspace)):
         return None
     try:
         asked = ("--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format")
@@ -78,7 +80,7 @@ def _config_entry(setting: str) -> str:
 
 def _git(folder: Path, *arguments: str, given: bytes = b"", check: bool = True) -> str:
     # GIT_DIR and its like would lead a command in the copy to the real repository.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    command = ["git", "-C", str(folder), *_OPTIONS, *arguments]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | GIT_VARIABLES
+    command = [*GIT, "-C", str(folder), *arguments]
     done = subprocess.run(command, input=given, env=env, capture_output=True, timeout=_SECONDS, check=check)
     return os.fsdecode(done.stdout)
