@@ -150,6 +150,8 @@ def test_another_sandbox_can_be_selected(shell):
     ("config", "made", "renamed"),
     [
         (".bos/config.toml", "bos.toml", "bos.toml"),
+        (".bos/config.toml", "node_modules/a/.bos.json", "node_modules/a/.bos.json"),
+        (".bos/config.toml", "sub/.bos/config.toml", "sub/.bos"),
         ("bos.toml", ".bos/config.toml", ".bos"),
         ("bos.toml", ".bos/extensions/new.py", ".bos"),
         ("bos.toml", "team/new.md", "team"),
@@ -166,3 +168,15 @@ async def test_config_or_code_that_a_sandboxed_command_makes_is_not_used(sandbox
         await app.agent().run("c", "Go", llm_args={"model": "script/m"})
     assert len(list(Path().glob(f"{renamed}.*.unapproved"))) == 1
     assert not Path(made).exists()
+
+
+@pytest.mark.filterwarnings("ignore:BOS warned.*b/bos.toml appeared")
+def test_a_subfolders_config_cannot_be_changed_or_replaced(sandboxed):
+    kept = write("work/a/bos.toml", "# mine")
+    write("work/b/plain")
+    Path("work/b/bos.toml").symlink_to("../a/bos.toml")
+    Path("work/b/bos.json").symlink_to(write("work/.bos/state", "unseen").absolute())
+    command = "cat b/bos.json; echo theirs > a/bos.toml; rm a/bos.toml; ln -sf plain b/bos.toml; chmod 555 b"
+    assert "unseen" not in bash(sandboxed(), command)
+    assert kept.read_text() == "# mine"
+    assert [each.suffix for each in Path("work/b").glob("bos.toml*")] == [".unapproved"]

@@ -9,6 +9,8 @@ from typing import Literal, TypeAlias
 
 from bos.core import ConfigError, Services, config_folder, data_folder
 from bos.exts.shell.contract import pep_sandbox
+from bos.exts.shell.quarantine import config_under
+from bos.exts.tools.contract import AUTHORED_FOLDERS
 
 _Access: TypeAlias = Literal["write", "read", "hide", "scratch"]
 
@@ -17,7 +19,7 @@ _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--sete
 _SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 # They hold the sockets of Docker, D-Bus and the like, which a read-only mount would leave usable.
 _SCRATCH = ("/tmp", "/var/tmp", "/run")
-_AUTHORED = ("extensions", "agents", "skills", "tests", ".gitignore")
+_AUTHORED = (*AUTHORED_FOLDERS, "tests", ".gitignore")
 
 
 @pep_sandbox(name="Bubblewrap")
@@ -45,17 +47,14 @@ def bubblewrap(
         ("write", [workspace, *writable]),
         (
             "read",
-            [
-                *authored,
-                *services.config_paths,
-                *_extension_files(services),
-                *_git_controls(workspace / ".git"),
-                *read_only,
-            ],
+            [*authored, *_extension_files(services), *_git_controls(workspace / ".git"), *read_only],
         ),
         ("hide", [*homes, *user_wide, *services.private_paths, *hidden]),
     ]
     plan = {path.resolve(): access for access, paths in layers for path in paths if path.exists()}
+    # Only where they are writable: mounting one, or where a link of that name leads, must not show what is hidden.
+    config = (path.resolve() for path in (*services.config_paths, *config_under(workspace)) if path.exists())
+    plan |= {path: "read" for path in config if _access_to(path, plan) == "write"}
     program = _program(services, [path for path, access in plan.items() if access == "write"])
     sharing = ["--share-net"] if network else []
     return [program, *_ISOLATION, *sharing, *_SYSTEM, *_mounts(_pinned(plan)), "--chdir", str(cwd), "--", *argv]

@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +24,7 @@ class Command:
     timeout: float | None
     redactor: Redactor
     output: Capture
-    guard: AbstractContextManager[object]
+    guard: AbstractAsyncContextManager[object]
 
     async def run(self, watch: Callable[[str], None] | None = None) -> str:
         """How it ended. Raises `ToolError` if it could not start, or ran out of time."""
@@ -36,7 +36,7 @@ class Command:
                     watch(text)
 
         try:
-            with self.guard:
+            async with self.guard:
                 code, left_processes = await run_process(self.argv, self.cwd, self.env, self.timeout, receive)
         except OSError as error:
             advice = " Put long text in a file first." if error.errno == errno.E2BIG else ""
