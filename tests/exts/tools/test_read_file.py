@@ -49,6 +49,21 @@ async def test_a_huge_line_and_a_huge_file_take_little_memory(call, workspace):
         tracemalloc.stop()
 
 
+async def test_a_2_gb_log_is_read_and_searched_in_pages_with_little_memory(call, workspace):
+    with (workspace / "log").open("wb") as file:
+        file.write(b"started\n" * 2**18)
+        file.seek(2**31)
+        file.write(b"failed\n")
+    assert (await call("ReadFile", path="log", limit=1)).endswith("Read on with line_offset=1.]")
+    tracemalloc.start()
+    try:
+        assert await call("ReadFile", path="log", byte_offset=2**31) == "failed\n"
+        assert (await call("GrepSearch", query="started", cwd="log")).endswith("read on with offset=100.]")
+        assert tracemalloc.get_traced_memory()[1] < 2**25
+    finally:
+        tracemalloc.stop()
+
+
 async def test_what_is_not_a_text_file(call, workspace):
     os.mkfifo("pipe")
     os.symlink("loop", "loop")
