@@ -248,7 +248,7 @@ def test_removing_a_table_keeps_the_next_ones_comment():
 async def test_a_new_data_directory_is_ignored_by_git():
     write("bos.toml", 'options.data_directory = ".state"')
     async with BosApp(Workspace.from_discovery()):
-        assert Path(".state/.gitignore").read_text().startswith("/*\n")
+        assert "/*" in Path(".state/.gitignore").read_text().splitlines()
 
 
 def test_init_takes_the_users_model_and_none_of_their_secrets():

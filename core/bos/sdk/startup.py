@@ -24,7 +24,21 @@ from bos.core.extensions.registry import Registry
 from bos.core.extensions.stamps import listing
 from bos.core.services import Services
 
-_IGNORED = "/*\n!/*.toml\n!/config.schema.json\n!/agents/\n!/extensions/\n!/skills/\n!/templates/\n!/tests/\n"
+STATE_GITIGNORE = """\
+# Keys, chats and whatever else BOS or a plugin stores here stay out of git. List what belongs in it.
+/*
+!/config.toml
+!/config.schema.json
+!/agents/
+!/extensions/
+!/skills/
+!/templates/
+!/tests/
+.env
+__pycache__/
+.*_cache/
+"""
+"""It ignores itself too, so that a run adds nothing to `git status`."""
 
 
 class Started(NamedTuple):
@@ -119,7 +133,7 @@ def keep_state_out_of_git(workspace: Workspace) -> None:
         is_needed = bool(value_at(workspace.config, DATA_DIRECTORY.split("."))) and not listing(str(folder))
     if is_needed:
         with suppress(OSError):  # then no state can be written there either
-            write_atomically(file, _IGNORED.encode())
+            write_atomically(file, STATE_GITIGNORE.encode())
 
 
 def _catalog(workspace: Workspace, config: dict[str, Any], registry: Registry, checker: Checker) -> AgentCatalog:

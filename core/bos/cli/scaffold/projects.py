@@ -9,8 +9,10 @@ from bos.cli.scaffold.names import pascal_case
 from bos.cli.scaffold.rendering import render, toml_string
 from bos.cli.scaffold.requirement import own_requirement
 from bos.config import Workspace
+from bos.sdk.startup import STATE_GITIGNORE
 
 CONFIG = ".bos/config.toml"
+_GITIGNORE = STATE_GITIGNORE + "!/.gitignore\n"
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Project:
 
 
 def minimal_files() -> dict[str, str]:
-    return {CONFIG: commented_config(), ".bos/.gitignore": render("project/bos.gitignore")}
+    return {CONFIG: commented_config(), ".bos/.gitignore": _GITIGNORE}
 
 
 def project_files(project: Project) -> dict[str, str]:
@@ -45,7 +47,7 @@ def project_files(project: Project) -> dict[str, str]:
     files = {
         CONFIG: _config(project),
         ".bos/.env": render("project/env", line=_key_line(project)),
-        ".bos/.gitignore": render("project/bos.gitignore"),
+        ".bos/.gitignore": _GITIGNORE,
         tool: render("project/word_count.py", tool=project.tool),
         f"{home}/skills/{project.skill}/SKILL.md": render("project/SKILL.md", skill=project.skill, tool=project.tool),
     }
