@@ -109,11 +109,16 @@ class Workspace:
 
         The dotted keys in `without` are taken out of every layer, and `overrides` goes on top.
         """
+        from bos.config.editing import with_value
+
         other = copy.copy(self)
         other.workspace_dir, other._default_bos_dir = Path(workspace_dir).resolve(), Path(bos_dir).resolve()
         other.recipe = None
-        keys = [key.split(".") for key in (*without, DATA_DIRECTORY)]
-        layers = [layer._replace(table=_without(layer.table, keys)) for layer in self.layers]
+        layers = list(self.layers)
+        for names in (key.split(".") for key in (*without, DATA_DIRECTORY)):
+            for at, layer in enumerate(layers):
+                if value_at(layer.table, names) is not None:
+                    layers[at] = layer._replace(table=with_value(layer.table, names, None))
         return other.with_layers([*layers, ConfigLayer("flag", "overrides", overrides or {}, self.config_dir)])
 
     @property
@@ -177,14 +182,6 @@ class Workspace:
     def from_discovery(cls, start: StrPath = ".") -> "Workspace":
         """The nearest workspace, or `BOS_CONFIG`. The caller vouches for it: only `boscli` asks about trust."""
         return Recipe(None, os.fspath(start)).load()
-
-
-def _without(table: Mapping[str, Any], keys: Sequence[list[str]]) -> dict[str, Any]:
-    kept = {name: value for name, value in table.items() if [name] not in keys}
-    for name, value in kept.items():
-        if isinstance(value, Mapping) and (deeper := [key[1:] for key in keys if key[0] == name]):
-            kept[name] = _without(value, deeper)
-    return kept
 
 
 def default_bos_dir(recipe: Recipe) -> Path | None:
