@@ -16,14 +16,15 @@ PUBLIC = {
         StoreError ToolCallRequest ToolCaller ToolContext ToolError ToolRegistry TurnContext TurnEvent
         TurnInterceptor Usage cache_folder check_binding check_format
         clean_json clean_text compile_schema config_folder
-        curl_options data_folder decode_line describe_exception did_you_mean encode_line ep_agent ep_channel
+        curl_options data_folder decode_line describe_exception did_you_mean digest
+        encode_line ep_agent ep_channel
         ep_chat_store ep_consolidator ep_job_runner ep_mail_route ep_plugin ep_provider ep_tool ep_turn_interceptor
         estimate_tokens file_stem file_version hookimpl is_loopback job_queue leaves merge_tables printable read_cache
         read_text requests_in run_in_thread select split_frontmatter state_in store_errors total_usage value_at
         write_atomically write_cache
     """,
     "bos.config": """
-        NoWorkspaceError Workspace
+        NoWorkspaceError PROJECT_FILES Workspace
     """,
     "bos.sdk": """
         Agent AgentResult BosApp Proposal SettingChange Settings TurnEvent Workspace adding_turn change_setting

@@ -11,7 +11,7 @@ from bos.core.folders import config_folder
 
 NO_WORKSPACE = "No BOS workspace found. Run boscli init, cd into a workspace, or set BOS_CONFIG."
 PROJECT_FILES = ("bos.json", ".bos.json", "bos.toml", ".bos.toml")
-"""Lowest first."""
+"""The names of a folder's config files, lowest layer first."""
 
 
 class Found(NamedTuple):

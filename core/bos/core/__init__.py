@@ -8,7 +8,7 @@ from bos.core.agent.tool_caller import ToolCaller
 from bos.core.approval import ApprovalRequest, Approver, Decision
 from bos.core.atomic import write_atomically
 from bos.core.bindings import check_binding
-from bos.core.cache import read_cache, write_cache
+from bos.core.cache import digest, read_cache, write_cache
 from bos.core.contexts import Stage, ToolContext, TurnContext
 from bos.core.contract import (
     SUBCHAT,
@@ -148,6 +148,7 @@ __all__ = [
     "decode_line",
     "describe_exception",
     "did_you_mean",
+    "digest",
     "encode_line",
     "ep_agent",
     "ep_channel",

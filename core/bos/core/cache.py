@@ -16,6 +16,7 @@ _MAX_VERDICTS = 500
 
 
 def digest(*parts: object) -> str:
+    """The SHA-256 of the parts' `repr`, in hex. Stored files are named by it, so it never changes."""
     return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
 
 

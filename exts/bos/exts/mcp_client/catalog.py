@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, TypedDict
 
-from bos.core import clean_json, compile_schema
-from bos.exts.mcp_client.definition import fingerprint
+from bos.core import clean_json, compile_schema, digest
 
 _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 4000
@@ -36,7 +35,7 @@ def local_name(server: str, remote_name: str) -> str:
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if safe == name and len(name) <= _LONGEST_NAME:
         return name
-    return f"{safe[: _LONGEST_NAME - 9]}_{fingerprint(remote_name)[:8]}"
+    return f"{safe[: _LONGEST_NAME - 9]}_{digest(remote_name)[:8]}"
 
 
 def add_tools(catalog: Catalog, server: str, listed: Iterable[dict[str, Any]]) -> None:

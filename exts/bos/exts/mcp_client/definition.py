@@ -1,6 +1,5 @@
 """One configured server, and all that can be known of it without the SDK."""
 
-import hashlib
 import importlib.util
 import os
 import shutil
@@ -9,14 +8,10 @@ from pathlib import Path
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-from bos.core import BosError, Services, data_folder, is_loopback
+from bos.core import BosError, Services, data_folder, digest, is_loopback
 from bos.exts.mcp_client.config import EXPANDED, OPTIONS, SECTION, Table, check_url
 
 _BASICS = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
-
-
-def fingerprint(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
 
 
 def logins_folder() -> Path:
@@ -79,7 +74,7 @@ class Definition:
     @property
     def login_file(self) -> Path:
         """By address, so that another workspace cannot send a token elsewhere by using the same id."""
-        return logins_folder() / f"{fingerprint(self.table['url'], self.table.get('auth_client_id'))}.json"
+        return logins_folder() / f"{digest(self.table['url'], self.table.get('auth_client_id'))}.json"
 
     @property
     def scopes_file(self) -> Path:

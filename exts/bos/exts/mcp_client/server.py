@@ -7,9 +7,9 @@ import importlib
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from bos.core import BosError, ToolError, read_cache, run_in_thread, write_cache
+from bos.core import BosError, ToolError, digest, read_cache, run_in_thread, write_cache
 from bos.exts.mcp_client.catalog import Catalog
-from bos.exts.mcp_client.definition import Definition, fingerprint
+from bos.exts.mcp_client.definition import Definition
 
 if TYPE_CHECKING:
     from bos.exts.mcp_client.connection import Connection
@@ -28,7 +28,7 @@ class Server:
     @property
     def _cache_name(self) -> str:
         each = self.definition
-        return "mcp-" + fingerprint(
+        return "mcp-" + digest(
             _CACHE_FORMAT, each.name, each.expanded(run_commands=False), each.bearer, each.services.workspace
         )
 

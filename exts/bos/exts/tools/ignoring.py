@@ -1,6 +1,6 @@
 """Git's ignore rules, for a whole folder's names at once. The search process loads this, so it imports no kernel.
 
-The walkers of rignore and ripgrep read a .gitignore that is a pipe or a device for ever.
+The libraries for this read a .gitignore that is a pipe or a device for ever.
 """
 
 import functools

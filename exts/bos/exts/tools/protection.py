@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator
 
+from bos.config import PROJECT_FILES
 from bos.core import Services, cache_folder, config_folder, data_folder
 from bos.exts.tools.path_policy import AUTHORED_FOLDERS, PathPolicy, is_within
 
-CONFIG_NAMES = frozenset((".bos", "bos.toml", ".bos.toml", "bos.json", ".bos.json"))
+CONFIG_NAMES = frozenset((".bos", *PROJECT_FILES))
 """What BOS loads from any folder that it is started in."""
 _NAMES = {".git", *CONFIG_NAMES}
 
