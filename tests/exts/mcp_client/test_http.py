@@ -13,8 +13,10 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from urllib.request import urlopen
 
 import pytest
+from click.testing import CliRunner
 
 from bos.core import BosError, ToolError
+from bos.exts.mcp_client.command import mcp
 from bos.exts.mcp_client.definition import definitions
 from bos.exts.mcp_client.login import log_in
 from support.commands import write
@@ -130,6 +132,15 @@ def log_in_by_browser(app, definition):
         asyncio.get_running_loop().run_in_executor(None, lambda: urlopen(url).close())
 
     app.run(log_in(definition, port, browse))
+
+
+def test_the_login_command(remote, monkeypatch):
+    monkeypatch.setattr("webbrowser.open", lambda url: urlopen(url).close())
+    config = write("bos.toml", f'[mcp.s]\nurl = "{remote.table["url"]}"\ntype = "http"\nauth = "oauth"')
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    done = CliRunner().invoke(mcp, ["login", "s", "-c", str(config), "--port", port, "--json"], catch_exceptions=False)
+    assert (json.loads(done.stdout), len(remote.grants)) == ({"logged_in": "s"}, 1)
 
 
 def test_the_next_login_asks_for_the_scope_that_a_call_lacked(app_with, remote):
