@@ -33,8 +33,8 @@ def compile_schema(schema: dict[str, Any]) -> Callable[[Any], str]:
 
     try:
         # Without a retriever of our own, a `$ref` would be fetched from the network or the disk.
-        validator = jsonschema_rs.validator_for(schema, retriever=_refuse)
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        validator = jsonschema_rs.validator_for(schema, retriever=lambda uri: _refuse(uri))
+    except (ValueError, jsonschema_rs.ReferencingError) as error:  # type: ignore[misc]  # its stub has no base
         raise ValueError(str(error).partition("\n")[0]) from None
 
     def check(value: Any) -> str:

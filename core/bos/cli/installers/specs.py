@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib.metadata import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-import importlib_metadata
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -93,7 +93,7 @@ def _our_extras(requirement: Requirement) -> Iterator[Request]:
             f"This command never replaces BOS ({OURS} {ours.version}). Upgrade it the way you installed it, "
             f'or name only an extra, as "{OURS}[local]".'
         )
-    known = importlib_metadata.distribution(OURS).metadata.get_all("Provides-Extra") or []
+    known = metadata(OURS).get_all("Provides-Extra") or []
     for extra in sorted(map(canonical_name, requirement.extras)):
         if extra not in known:
             raise ConfigError(f"BOS has no extra {extra!r}.{did_you_mean(extra, known)}")
