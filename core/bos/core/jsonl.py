@@ -13,7 +13,8 @@ import orjson
 
 from bos import posix
 from bos.core.errors import StoreError
-from bos.core.files import is_at, open_regular, open_to_append, store_errors
+from bos.core.files import open_regular, open_to_append, store_errors
+from bos.core.releasing import LockedFile, release, sync_and_release
 from bos.core.text import clean_json
 from bos.core.threads import run_in_thread
 
@@ -131,20 +132,19 @@ class JsonlFile(Generic[T]):
                 if waited < _PATIENCE_SECONDS <= (waited := waited + delay):
                     logger.warning("Waiting for %s, which another process is using.", self.path)
                 delay = min(delay * 2, 0.05)
-        held, self._held_size = locked
-        self._held, self._new_name = held, not self._held_size
+        held, size = locked
+        self._held, self._held_size, self._new_name = held, size, not size
         self._changed = self._needs_sync = False
         try:
             yield
         finally:
             self._held = None
-            empty = not self._held_size
+            file = LockedFile(held, self.path, not self._held_size, self._new_name, size)
             with store_errors("write", self.path):
                 if self._needs_sync:
-                    # The thread owns the descriptor, so it finishes even if this task is cancelled now.
-                    await run_in_thread(_release, held, self.path, empty=empty, sync=True, new_name=self._new_name)
+                    await sync_and_release(file)
                 else:
-                    _release(held, self.path, empty=empty, sync=False, new_name=False)
+                    release(file)
 
     def _scan(self, known: _Position, max_bytes: int | None) -> tuple[bool, list[T], _Position] | None:
         """Whether the file continues from `known`, its unread items, and the new position. None if that is too much."""
@@ -234,19 +234,3 @@ def _try_lock(path: str) -> tuple[int, int] | None:
         if not locked:
             os.close(descriptor)
     return locked
-
-
-def _release(descriptor: int, path: str, *, empty: bool, sync: bool, new_name: bool) -> None:
-    try:
-        if sync:
-            os.fsync(descriptor)
-        if empty and is_at(descriptor, path):
-            os.unlink(path)
-        elif new_name:
-            folder = os.open(os.path.dirname(path), os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
-    finally:
-        posix.unlock_and_close(descriptor)

@@ -24,19 +24,29 @@ posix.after_fork(_idle.clear)
 
 async def run_in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Like `asyncio.to_thread`, but a call that never returns delays no other, and does not keep the process alive."""
-    loop = asyncio.get_running_loop()
-    context = contextvars.copy_context()
-    outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    outcome: asyncio.Future[tuple[Any, BaseException | None]] = asyncio.get_running_loop().create_future()
 
     def settle(result: Any, error: BaseException | None) -> None:
         if not outcome.done():
             outcome.set_result((result, error))
 
+    call_in_thread(partial(contextvars.copy_context().run, function, *args, **kwargs), settle)
+    result: T
+    result, error = await outcome
+    if error is not None:
+        raise error
+    return result
+
+
+def call_in_thread(function: Callable[[], T], settle: Callable[[T | None, BaseException | None], object]) -> None:
+    """`settle` gets the result or the exception, on the running loop."""
+    loop = asyncio.get_running_loop()
+
     def job() -> Callable[[], None]:
         result = failure = None
         try:
-            result = context.run(function, *args, **kwargs)
-        except BaseException as error:  # noqa: BLE001 - raised again in the caller
+            result = function()
+        except BaseException as error:  # noqa: BLE001 - the caller gets it
             failure = error
 
         def report() -> None:
@@ -46,11 +56,6 @@ async def run_in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.
         return report
 
     _start(job)
-    result: T
-    result, error = await outcome
-    if error is not None:
-        raise error
-    return result
 
 
 class DaemonExecutor(ThreadPoolExecutor):

@@ -51,6 +51,12 @@ def unlock_and_close(descriptor: int) -> None:
     os.close(descriptor)
 
 
+def start_writing(descriptor: int, offset: int) -> None:
+    """Have the changes from `offset` on sent to the disk, without waiting. Only Linux takes the hint."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, offset, 0, os.POSIX_FADV_DONTNEED)
+
+
 def is_readable(descriptor: int) -> bool:
     poll = select.poll()  # select() refuses descriptors above 1,023
     poll.register(descriptor, select.POLLIN)

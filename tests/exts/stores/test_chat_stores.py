@@ -427,6 +427,25 @@ async def test_a_full_or_read_only_disk_gives_the_next_step(store, monkeypatch, 
     assert (await contents(store))[-1] == "b"
 
 
+async def test_chats_that_end_together_are_each_synced_and_fail_alone(store, file, monkeypatch):
+    synced = []
+
+    def sync(descriptor):
+        if (inode := os.fstat(descriptor).st_ino) == file.stat().st_ino:
+            raise OSError(5, os.strerror(5))
+        synced.append(inode)
+
+    monkeypatch.setattr(os, "fsync", sync)
+    names = ["c", *map(str, range(40))]
+    failure, *rest = await asyncio.gather(
+        *(store.append(each, [record("a")]) for each in names), return_exceptions=True
+    )
+    assert isinstance(failure, StoreError)
+    assert not any(isinstance(each, Exception) for each in rest)
+    assert set(synced) == {file.parent.stat().st_ino, *(file.with_stem(each).stat().st_ino for each in names[1:])}
+    assert synced.count(file.parent.stat().st_ino) < 10
+
+
 async def test_things_that_are_not_chats(store, file):
     os.mkfifo(file)
     file.with_stem("folder").mkdir()
