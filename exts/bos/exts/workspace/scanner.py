@@ -21,7 +21,7 @@ class Scanner:
     def __init__(self, services: Services) -> None:
         self.policy = policy_for(services)
         self.snapshots = Snapshots(services)
-        self._lock = asyncio.Lock()
+        self._walk_ended: asyncio.Event | None = None
         self._latest: Listing | None = None
         self._started = 0.0
 
@@ -33,14 +33,20 @@ class Scanner:
     async def listing(self, max_age: float = 0) -> Listing:
         """From a walk that began at most `max_age` seconds before this call."""
         oldest = time.monotonic() - max_age
-        async with self._lock:
-            if self._latest is None or self._started < oldest:
+        while self._latest is None or self._started < oldest:
+            if self._walk_ended:  # not a lock, which would let those who wait go on only one at a time
+                await self._walk_ended.wait()
+                continue
+            self._walk_ended = ended = asyncio.Event()
+            try:
                 await asyncio.sleep(0)  # lets other turns that are ready join this walk
                 started, found = time.monotonic(), await self._walk()
                 # An equal listing is kept, with its encoding.
                 self._latest, self._started = self._latest if self._latest == found else found, started
-            assert self._latest
-            return self._latest
+            finally:
+                self._walk_ended = None
+                ended.set()
+        return self._latest
 
     async def _walk(self) -> Listing:
         """In slices on the event loop: beside a busy loop, a thread would wait for the interpreter at every file."""

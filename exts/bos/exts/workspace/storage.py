@@ -22,6 +22,7 @@ class Snapshots:
         self._shared = os.path.join(services.bos_dir, "snapshots", "latest", "")
         self._last: tuple[Listing, bytes] | None = None
         self._last_shared: tuple[Listing, str] | None = None
+        self._pruned_at = 0.0
 
     def of_chat(self, chat_id: str) -> Listing | None:
         return self._read(self._chats + file_stem(chat_id))
@@ -29,11 +30,10 @@ class Snapshots:
     def save(self, chat_id: str, listing: Listing) -> None:
         path = self._chats + file_stem(chat_id)
         try:
-            _remove(path)
-            try:
-                os.link(self._shared_path(listing), path)
-            except OSError:
-                self._write(listing, path)
+            if not self._link(listing, path):
+                _remove(path)
+                if not self._link(listing, path):
+                    self._write(listing, path)
             self._prune_if_due()
         except OSError as error:
             self._warn(f"Changed files go unreported: cannot write {self._chats}: {error.strerror}.", fault=False)
@@ -61,6 +61,13 @@ class Snapshots:
             self._last = listing, content
         return self._last[0]
 
+    def _link(self, listing: Listing, path: str) -> bool:
+        try:
+            os.link(self._shared_path(listing), path)
+        except OSError:
+            return False
+        return True
+
     def _shared_path(self, listing: Listing) -> str:
         if not (self._last_shared and self._last_shared[0] is listing):
             self._last_shared = listing, self._shared + hashlib.sha256(listing.encoded).hexdigest()[:32]
@@ -81,9 +88,11 @@ class Snapshots:
 
     def _prune_if_due(self) -> None:
         marker, now = self._chats + ".pruned", time.time()
-        with contextlib.suppress(FileNotFoundError):
-            if os.stat(marker).st_mtime > now - _PRUNE_EVERY_SECONDS:
-                return
+        if self._pruned_at <= now - _PRUNE_EVERY_SECONDS:
+            with contextlib.suppress(FileNotFoundError):
+                self._pruned_at = os.stat(marker).st_mtime
+        if self._pruned_at > now - _PRUNE_EVERY_SECONDS:
+            return
         write_atomically(marker, b"", durable=False)
         with contextlib.suppress(FileNotFoundError):  # another process is doing the same
             found = [(entry.stat(), entry.path) for entry in _entries(self._chats) if entry.path != marker]
