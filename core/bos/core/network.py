@@ -19,6 +19,7 @@ def curl_options(env: Mapping[str, str], scheme: str, host: str) -> dict[int, An
         pycurl.USERAGENT: "bos",
         pycurl.ACCEPT_ENCODING: "",  # any that libcurl can decode
         pycurl.CONNECTTIMEOUT: 20,
+        pycurl.NOSIGNAL: 1,  # Python ignores SIGPIPE already, and libcurl would do so again around each call
         pycurl.TCP_KEEPALIVE: 1,
         pycurl.PROXY: "" if is_loopback(host) else proxy,
         pycurl.NOPROXY: first_set("no_proxy", "NO_PROXY"),

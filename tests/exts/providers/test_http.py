@@ -108,6 +108,20 @@ async def test_the_connection_is_reused(server, call):
     assert len(connections) == 1
 
 
+async def test_a_request_that_follows_at_once_is_not_ended_with_the_last(call):
+    body = b"".join(says("ok").parts)
+    whole = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
+
+    def handle(connection):
+        while request := connection.recv(65536):
+            if request.endswith(b"}"):
+                connection.sendall(whole)
+
+    with listening(handle) as url:
+        async with asyncio.timeout(10):
+            assert [(await call(openai, base_url=url)).text for _ in range(10)] == ["ok"] * 10
+
+
 async def test_a_server_that_stays_open_after_the_last_event(server, call):
     server.script(Reply([*says("ok").parts, 30]))
     async with asyncio.timeout(10):

@@ -1,5 +1,6 @@
 """A Chat Completions reply, built from its chunks."""
 
+import re
 from typing import Any
 
 from bos.core import CallStarted, LLMResponse, Reasoning, Usage
@@ -18,7 +19,8 @@ _CUT_SHORT = {
     "safety": "content_filter",
     "recitation": "content_filter",
 }
-_FAILURES = ("error", "abort", "insufficient_system_resource", "malformed_function_call")
+_FAILURES = re.compile("error|abort|insufficient_system_resource|malformed_function_call")
+_REASONING = frozenset({"reasoning", "reasoning_content", "reasoning_details"})
 
 
 class ChatReply:
@@ -33,40 +35,49 @@ class ChatReply:
         self._usage: Usage = {}
 
     def read(self, event: Json) -> Pieces:
+        choice: Json = (event.get("choices") or ({},))[0]
+        if choice.get("finish_reason") or event.get("usage") or "usage" in choice or "x_groq" in event:
+            self._read_ending(event, choice)
+        delta = choice.get("delta") or choice.get("message") or {}
+        pieces: list[Piece] = []
+        text = delta.get("content") or delta.get("refusal")
+        if not _REASONING.isdisjoint(delta):
+            pieces += self._think(self._thought_in(delta))
+        if isinstance(text, list):  # Mistral
+            pieces += self._think("".join(_text(part["thinking"]) for part in text if part["type"] == "thinking"))
+            text = _text(text)
+        if text is not None and string(text):
+            self._text.append(text)
+            pieces.append(text)
+        if fragments := delta.get("tool_calls"):
+            for position, fragment in enumerate(fragments):
+                if name := self._calls.add(fragment if "delta" in choice else {**fragment, "index": position}):
+                    pieces.append(CallStarted(name))
+        return pieces or PROGRESS
+
+    def _read_ending(self, event: Json, choice: Json) -> None:
         groq = event.get("x_groq") or {}
         if groq.get("error"):
             raise StreamFailure(groq)
-        choice: Json = (event.get("choices") or ({},))[0]
         if usage := event.get("usage") or groq.get("usage") or choice.get("usage"):
             self._usage = _usage(usage)
         if finish := string(choice.get("finish_reason")).lower():
-            if any(failure in finish for failure in _FAILURES):
+            if _FAILURES.search(finish):
                 raise StreamFailure(choice.get("error") or f"the model stopped with the reason {finish!r}")
             if self._finish not in _CUT_SHORT:
                 self._finish = finish
 
-        delta = choice.get("delta") or choice.get("message") or {}
+    def _thought_in(self, delta: Json) -> str:
         for detail in delta.get("reasoning_details") or ():
             self._add_detail(detail)
         thought = string(delta.get("reasoning_content"))
         if not thought and (thought := string(delta.get("reasoning"))):
             self._named_reasoning = True
-        text = delta.get("content") or delta.get("refusal")
-        if isinstance(text, list):  # Mistral
-            thought += "".join(_text(part["thinking"]) for part in text if part["type"] == "thinking")
-            text = _text(text)
+        return thought
 
-        pieces: list[Piece] = []
-        if thought:
-            self._reasoning.append(thought)
-            pieces.append(Reasoning(thought))
-        if text := string(text):
-            self._text.append(text)
-            pieces.append(text)
-        for position, fragment in enumerate(delta.get("tool_calls") or ()):
-            if name := self._calls.add(fragment if "delta" in choice else {**fragment, "index": position}):
-                pieces.append(CallStarted(name))
-        return pieces or PROGRESS
+    def _think(self, thought: str) -> Pieces:
+        self._reasoning.append(thought)
+        return [Reasoning(thought)] if thought else ()
 
     def _add_detail(self, detail: Json) -> None:
         """OpenRouter streams a signed block in pieces, all with index 0, and takes it back only whole."""

@@ -14,11 +14,14 @@ from bos.exts.providers._failures import excerpt, refusal, retry_after
 MAX_REPLY_BYTES = 128 * 2**20  # a token costs about 300 bytes on the wire
 _MAX_ERROR_BYTES = 64 * 2**10
 _MAX_IDLE = 256
+_DRAIN_SECONDS = 0.1
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+: [\t -~]*", re.ASCII)  # libcurl would send a line break as it is
 
 
 class Body:
     """A response as it arrives."""
+
+    transfer: asyncio.Future[pycurl.Curl]
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
@@ -27,10 +30,10 @@ class Body:
         self._arrival: asyncio.Future[None] | None = None
         self._failure: BosError | None = None
         self.header_lines: list[bytes] = []
-        self.ended = False
+        self._ended = False
 
     async def wait(self) -> None:
-        if not (self._chunks or self.ended):
+        if not (self._chunks or self._ended):
             self._arrival = asyncio.get_running_loop().create_future()
             await self._arrival
 
@@ -44,6 +47,13 @@ class Body:
             raise self._failure
         return None
 
+    async def drain(self) -> None:
+        """Only a body that was read to its end leaves its connection fit for the next request."""
+        if not self.transfer.done():
+            await asyncio.sleep(0)  # the end mostly comes with the last event, and is told a moment later
+        if not self.transfer.done():
+            await asyncio.wait([self.transfer], timeout=_DRAIN_SECONDS)
+
     def header(self, name: str) -> str | None:
         fields = (line.decode("latin-1").partition(":") for line in reversed(self.header_lines))
         return next((value.strip() for key, _, value in fields if key.lower() == name), None)
@@ -52,12 +62,13 @@ class Body:
         self._size += len(chunk)
         if self._size > MAX_REPLY_BYTES:
             return 0  # ends the transfer
+        if not self._chunks:
+            self._wake()
         self._chunks.append(chunk)
-        self._wake()
         return len(chunk)
 
     def end(self, transfer: asyncio.Future[pycurl.Curl]) -> None:
-        endpoint, self.ended = self._endpoint, True
+        endpoint, self._ended = self._endpoint, True
         error = None if transfer.cancelled() else transfer.exception()
         if self._size > MAX_REPLY_BYTES:
             self._failure = ProviderError(
@@ -119,7 +130,7 @@ async def send(
         handle.setopt(pycurl.POSTFIELDS, content)
     handle.setopt(pycurl.HEADERFUNCTION, body.header_lines.append)
     handle.setopt(pycurl.WRITEFUNCTION, body.receive)
-    transfer = client.transfers.add_handle(handle)
+    transfer = body.transfer = client.transfers.add_handle(handle)
     transfer.add_done_callback(body.end)
     try:
         await body.wait()
@@ -128,7 +139,8 @@ async def send(
         yield body
     finally:
         if not transfer.cancel():
-            client.give_back(handle)
+            # Not at once: pycurl's callback on this transfer may be yet to run, and would end the handle's next one.
+            transfer.add_done_callback(lambda _: client.give_back(handle))
 
 
 async def _start_of(body: Body) -> bytes:

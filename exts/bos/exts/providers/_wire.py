@@ -1,7 +1,5 @@
 """One request and its streamed reply: the part that the three wire formats share."""
 
-import asyncio
-import contextlib
 import json
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Protocol, TypeAlias
@@ -11,7 +9,7 @@ import orjson
 from bos.core import CallStarted, LLMResponse, ProviderError, Reasoning, Services, Usage, merge_tables
 from bos.exts.providers._endpoint import Endpoint
 from bos.exts.providers._failures import StreamFailure, excerpt, interruption
-from bos.exts.providers._http import Body, send
+from bos.exts.providers._http import send
 from bos.exts.providers._sse import EventReader
 
 Json: TypeAlias = dict[str, Any]
@@ -22,7 +20,6 @@ PROGRESS: Pieces = ("",)
 """What an event with no text gives, to show that the model has not stalled."""
 
 _KEEPALIVES = ("ping", "keepalive")
-_DRAIN_SECONDS = 0.1
 
 
 class Reply(Protocol):
@@ -54,7 +51,8 @@ async def exchange(
         name = name.lower()
         is_list = name == "anthropic-beta" and name in headers
         headers[name] = f"{headers[name]},{value}" if is_list else value
-    content = orjson.dumps(merge_tables(request, endpoint.settings.get("extra_body", {})))
+    extra = endpoint.settings.get("extra_body")
+    content = orjson.dumps(merge_tables(request, extra) if extra else request)
 
     reader = EventReader()
     unframed: list[bytes] | None = []  # the body so far, while it holds no event
@@ -68,13 +66,16 @@ async def exchange(
                 unframed.append(chunk)
             elif unframed:
                 events = _whole_body(endpoint, b"".join(unframed))
+            has_yielded = False
             for data in events:
-                for piece in _read(endpoint, reply, data):
+                pieces = _read(endpoint, reply, data)
+                for piece in () if has_yielded and pieces is PROGRESS else pieces:
+                    has_yielded = True
                     yield piece
             if chunk is None:
                 break
         else:
-            await _drain(body)
+            await body.drain()
     if (response := reply.response()) is None:
         raise ProviderError(f"The reply from {endpoint.address.origin} ended before it was complete.", retryable=True)
     yield response
@@ -107,16 +108,6 @@ def _read(endpoint: Endpoint, reply: Reply, data: bytes) -> Pieces:
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):  # not JSON, or of the wrong shape
         start = excerpt(data[:4096].decode(errors="replace"), endpoint.secrets)
         raise ProviderError(f"{endpoint.address.origin} sent a malformed event: {start}", retryable=True) from None
-
-
-async def _drain(body: Body) -> None:
-    """Only a body that was read to its end leaves its connection fit for the next request."""
-    if body.ended:
-        return
-    with contextlib.suppress(TimeoutError, ProviderError):
-        async with asyncio.timeout(_DRAIN_SECONDS):
-            while await body.read() is not None:
-                pass
 
 
 def parse_json(data: bytes) -> Any:
