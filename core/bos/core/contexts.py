@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 Stage: TypeAlias = Literal[
     "prepare", "before_llm", "after_llm", "before_tool", "after_tool", "final_response", "max_iteration", "error"
 ]
+_BOUNDARIES = frozenset({"turn_start", "turn_end", "error"})
 
 
 @dataclass(slots=True)
@@ -67,7 +69,12 @@ class TurnContext:
     output: str | None = None
     error: BaseException | None = None
     handlers: list[EventHandler] = field(default_factory=list, repr=False)
+    on_boundary: EventHandler | None = field(default=None, repr=False)
+    """Gets only the turn's first and last event, so that the others need not be made."""
     store_state: Callable[[dict[str, Any]], Awaitable[object]] | None = field(default=None, repr=False)
+
+    def __copy__(self) -> TurnContext:
+        return TurnContext(*_fields_of(self))  # each tool call gets one, and the general way is slow
 
     @property
     def agent_name(self) -> str:
@@ -98,10 +105,13 @@ class TurnContext:
         self.state[key] = value
 
     def emit(self, kind: EventType, text: str = "", **fields: Any) -> None:
-        if self.handlers:
+        last = self.on_boundary if kind in _BOUNDARIES else None
+        if self.handlers or last:
             event = TurnEvent(kind, self.chat_id, self.turn_id, self.spec.agent_name, text, **fields)
             for handler in self.handlers:
                 handler(event)
+            if last:
+                last(event)
 
     def deny(self, reason: str) -> None:
         """At `before_tool`: skip this call, and tell the model why."""
@@ -109,6 +119,9 @@ class TurnContext:
 
     def fail_call(self, error: Exception) -> None:
         self.error, self.tool_result = error, f"Error: {error}"
+
+
+_fields_of = attrgetter(*TurnContext.__dataclass_fields__)
 
 
 @dataclass(slots=True)

@@ -1,11 +1,9 @@
 """Files that hold state: safe names, safe opening, and errors that give the next step."""
 
-import contextlib
 import errno
 import os
 import re
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 
 from bos import posix
@@ -35,14 +33,18 @@ def file_stem(name: str, *, hashed: bool = False) -> str:
     return f"{stem[:40]}~{hashlib.sha256(raw).hexdigest()[:32]}"
 
 
-@contextlib.contextmanager
-def store_errors(action: str, path: str | Path) -> Iterator[None]:
-    """Turn an `OSError` into a `StoreError` that gives the next step."""
-    try:
-        yield
-    except OSError as error:
-        step = _NEXT_STEPS.get(error.errno or 0, "Check the path and its permissions, or configure another folder.")
-        raise StoreError(f"Cannot {action} {path}: {error.strerror}. {step}") from error
+class store_errors:
+    """A `with` block that turns an `OSError` into a `StoreError` that gives the next step."""
+
+    def __init__(self, action: str, path: str | Path) -> None:
+        self._action, self._path = action, path
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            step = _NEXT_STEPS.get(error.errno or 0, "Check the path and its permissions, or configure another folder.")
+            raise StoreError(f"Cannot {self._action} {self._path}: {error.strerror}. {step}") from error
 
 
 def open_regular(path: str, flags: int) -> tuple[int, os.stat_result]:

@@ -20,7 +20,11 @@ def clean_json(value: Any) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else clean_text(value)
     if isinstance(value, dict):
-        return {clean_json(key): clean_json(item) for key, item in value.items()}
+        table = {}
+        for key, item in value.items():  # most are ASCII text, which needs no call
+            key = key if type(key) is str and key.isascii() else clean_json(key)
+            table[key] = item if type(item) is str and item.isascii() else clean_json(item)
+        return table
     if isinstance(value, (list, tuple)):
         return [clean_json(item) for item in value]
     return value

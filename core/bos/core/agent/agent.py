@@ -20,8 +20,6 @@ from bos.core.services import Services
 from bos.core.spending import Spending, current_spending
 from bos.core.text import clean_json, clean_text
 
-_BOUNDARIES = ("turn_start", "turn_end", "error")
-
 
 class TurnOptions(TypedDict, total=False):
     attachments: Sequence[Attachment]
@@ -133,7 +131,7 @@ def _accounting(context: TurnContext) -> Iterator[None]:
     """Within the block, requests are charged to `context`, and ledgers hear of its start and end."""
     registry = context.services.registry
     if ledgers := registry.hook("bos_run_event"):
-        context.handlers.append(lambda event: event.type in _BOUNDARIES and ledgers(event=event, turn=context))
+        context.on_boundary = lambda event: ledgers(event=event, turn=context)
     token = current_spending.set(context.spending)
     try:
         with registry.active():

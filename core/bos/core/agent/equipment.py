@@ -38,11 +38,12 @@ class Equipment(NamedTuple):
         return await self._sections("get_turn_note", context)
 
     async def _sections(self, method: str, context: TurnContext) -> list[str]:
-        sections = []
+        sections, nothing = [], getattr(AgentPlugin, method)
         for label, plugin in self.plugins:
-            with blaming(label):
-                if hasattr(plugin, method) and (section := await resolved(getattr(plugin, method)(context))):
-                    sections.append(str(section))
+            if getattr(ask := getattr(plugin, method, nothing), "__func__", ask) is not nothing:
+                with blaming(label):
+                    if section := await resolved(ask(context)):
+                        sections.append(str(section))
         return sections
 
 

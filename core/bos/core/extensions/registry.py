@@ -276,15 +276,17 @@ def _key_of(extension: Extension) -> str:
 
 
 async def resolved(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
+    return await value if value is not None and inspect.isawaitable(value) else value
 
 
-@contextmanager
-def blaming(culprit: str) -> Iterator[None]:
+class blaming:  # not a generator, which costs five times as much, many times in each turn
     """The boundary with an extension's code: anything unexpected becomes an error that names it."""
-    try:
-        yield
-    except BosError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise ExtensionError(f"{culprit} failed: {describe_exception(error)}") from error
+
+    def __init__(self, culprit: str) -> None:
+        self._culprit = culprit
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if kind and isinstance(error, Exception | SystemExit) and not isinstance(error, BosError):
+            raise ExtensionError(f"{self._culprit} failed: {describe_exception(error)}") from error

@@ -224,6 +224,6 @@ async def _read(
                 stall.reschedule(now + stall_timeout)
     if response is None:
         return LLMResponse(listener.text.text, reasoning_content=listener.reasoning.text or None)
-    if isinstance(response, LLMResponse) and response.content is None:
-        return dataclasses.replace(response, content=listener.text.text)
+    if isinstance(response, LLMResponse) and response.content is None and (text := listener.text.text):
+        return dataclasses.replace(response, content=text)
     return response
