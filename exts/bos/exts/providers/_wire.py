@@ -66,11 +66,8 @@ async def exchange(
                 unframed.append(chunk)
             elif unframed:
                 events = _whole_body(endpoint, b"".join(unframed))
-            has_yielded = False
             for data in events:
-                pieces = _read(endpoint, reply, data)
-                for piece in () if has_yielded and pieces is PROGRESS else pieces:
-                    has_yielded = True
+                for piece in _read(endpoint, reply, data):
                     yield piece
             if chunk is None:
                 break
