@@ -47,3 +47,9 @@ def test_a_folder_that_the_user_named_has_no_stand_in(stand_in, monkeypatch):
     write(".bos/config.toml")
     done = boscli("trust")
     assert (done.returncode, "BOS_TRUST_WORKSPACE=1" in done.stderr, stand_in.exists()) == (2, True, False)
+
+
+def test_a_data_folder_that_cannot_be_written_names_the_variable_that_moves_it(server, monkeypatch):
+    monkeypatch.setenv("HOME", str(write("other/.bos/presets").parents[1]))
+    done = boscli("ask", "--model=openai/m", "Hello")
+    assert (done.returncode, "set BOS_HOME to another folder" in done.stderr) == (1, True)

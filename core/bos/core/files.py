@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bos import posix
 from bos.core.errors import StoreError
+from bos.core.folders import DEFAULT_DATA_FOLDER
 
 _UNSAFE_BYTE = re.compile(rb"[^a-z0-9._-]|\A\.")
 _MAX_STEM = 200
@@ -43,7 +44,9 @@ class store_errors:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, OSError):
-            step = _NEXT_STEPS.get(error.errno or 0, "Check the path and its permissions, or configure another folder.")
+            is_at_home = Path(self._path).is_relative_to(os.path.expanduser(DEFAULT_DATA_FOLDER))
+            move = "set BOS_HOME to" if is_at_home else "configure"
+            step = _NEXT_STEPS.get(error.errno or 0, f"Check the path and its permissions, or {move} another folder.")
             raise StoreError(f"Cannot {self._action} {self._path}: {error.strerror}. {step}") from error
 
 

@@ -12,6 +12,8 @@ import platformdirs
 from bos import posix
 from bos.core.errors import ConfigError
 
+DEFAULT_DATA_FOLDER = "~/.bos"
+
 
 def config_folder() -> Path:
     """It holds the user's bos.toml."""
@@ -22,7 +24,7 @@ def config_folder() -> Path:
 def data_folder() -> Path:
     """For state that belongs to no workspace."""
     named = os.environ.get("BOS_GLOBAL_DATA") or os.environ.get("BOS_HOME")
-    folder = Path(named or "~/.bos").expanduser().absolute()
+    folder = Path(named or DEFAULT_DATA_FOLDER).expanduser().absolute()
     return folder if named or _exists_or_can_be_made(folder) else _stand_in_for(folder)
 
 
