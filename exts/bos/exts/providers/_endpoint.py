@@ -125,11 +125,11 @@ def locate(vendor: Vendor, services: Services, settings: Settings) -> Endpoint:
             f"The base URL for {vendor.name} is missing, or is not an http:// or https:// URL. {endpoint.url_advice}"
         )
 
-    if not re.fullmatch(r"\w{1,64}", settings.get("api_key_env") or "NAME"):  # perhaps a key, so it is not shown
+    if (named := settings.get("api_key_env")) and not re.fullmatch(r"\w{1,64}", named):  # perhaps a key: not shown
         table = endpoint.table("api_key_env")
         raise ConfigError(f"api_key_env in {table} takes the name of a variable. For the key, use api_key.")
     endpoint.key = settings.get("api_key", services.env.get(endpoint.key_variable, "")).strip()
-    if not endpoint.key and (settings.get("api_key_env") or (vendor.needs_key and not endpoint.is_custom)):
+    if not endpoint.key and (named or (vendor.needs_key and not endpoint.is_custom)):
         raise ProviderError(f"There is no API key for {vendor.name}. {endpoint.key_advice}")
     if not (endpoint.key.isascii() and endpoint.key.isprintable()):
         raise ProviderError(f"The API key for {vendor.name} has a character that no key has. {endpoint.key_advice}")

@@ -84,6 +84,20 @@ class Body:
             self._arrival.set_result(None)
 
 
+class _Handle(pycurl.Curl):
+    target: tuple[str, dict[str, str]] | None = None
+    """Its URL and headers, which most requests share with the one before."""
+
+    def aim(self, endpoint: Endpoint, path: str, headers: dict[str, str]) -> None:
+        if self.target != (target := (url := endpoint.url(path), headers)):
+            lines = [f"{name}: {value}" for name, value in headers.items()]
+            if not (url.isprintable() and all(map(_HEADER.fullmatch, lines))):
+                raise _invalid(endpoint)
+            self.setopt(pycurl.URL, url.encode())
+            self.setopt(pycurl.HTTPHEADER, [*lines, "Expect:"])  # else a large request first waits for leave to be sent
+            self.target = target
+
+
 class _Client(contextlib.AbstractAsyncContextManager["_Client"]):
     """The connections to one origin, set up from the app's environment rather than the process's."""
 
@@ -91,17 +105,17 @@ class _Client(contextlib.AbstractAsyncContextManager["_Client"]):
         self._options = curl_options(services.env, address.scheme, address.host)
         self.transfers = pycurl.AsyncCurlMulti()
         self.transfers.setopt(pycurl.M_MAXCONNECTS, _MAX_IDLE)
-        self._idle: list[pycurl.Curl] = []
+        self._idle: list[_Handle] = []
 
-    def take_handle(self) -> pycurl.Curl:
+    def take_handle(self) -> _Handle:
         if self._idle:
             return self._idle.pop()
-        handle = pycurl.Curl()
+        handle = _Handle()
         for option, value in self._options.items():
             handle.setopt(option, value)
         return handle
 
-    def give_back(self, handle: pycurl.Curl) -> None:
+    def give_back(self, handle: _Handle) -> None:
         if len(self._idle) < _MAX_IDLE:
             # An idle handle must not keep a long chat's request alive.
             handle.setopt(pycurl.POSTFIELDS, b"")
@@ -116,14 +130,10 @@ async def send(
     services: Services, endpoint: Endpoint, path: str, headers: dict[str, str], content: bytes | None
 ) -> AsyncIterator[Body]:
     """POST `content`, or GET if there is none. Leaving the block before the end of the body closes the connection."""
-    address, url = endpoint.address, endpoint.url(path)
-    lines = [f"{name}: {value}" for name, value in headers.items()]
-    if not (url.isprintable() and all(map(_HEADER.fullmatch, lines))):
-        raise _invalid(endpoint)
+    address = endpoint.address
     client = await services.resource((_Client, address.origin), lambda: _Client(services, address))
     handle, body = client.take_handle(), Body(endpoint)
-    handle.setopt(pycurl.URL, url.encode())
-    handle.setopt(pycurl.HTTPHEADER, [*lines, "Expect:"])  # else a large request first waits for leave to be sent
+    handle.aim(endpoint, path, dict(headers))
     if content is None:
         handle.setopt(pycurl.HTTPGET, True)
     else:
