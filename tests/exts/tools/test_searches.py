@@ -51,6 +51,16 @@ async def test_gitignore_and_junk(found, repository):
     assert await found(cwd="node_modules") == ["node_modules/m"]
 
 
+async def test_rules_are_read_as_git_reads_them(found):
+    write(".gitignore", "*.{js,map}\n*.[[:digit:]]\n*.log\n")
+    write("sub/.gitignore", "\ufeff!debug.log\n")
+    plant("a.js", "f.1", "sub/debug.log", "sub/other.log")
+    plant("[ab].log", "!#é {x,y} \\*.log", ".hidden.log", "sub/sub/f.x/a")
+    assert await found() == ["a.js", "sub/debug.log", "sub/sub/f.x/a"]
+    plant("a.js\n.log")
+    assert await found() == ["a.js", "sub/debug.log", "sub/sub/f.x/a"]
+
+
 async def test_a_pipe_in_place_of_ignore_rules_is_passed_over(found):
     plant("a", "sub/b")
     os.mkfifo("sub/.gitignore")

@@ -8,6 +8,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,16 @@ _MAX_BYTES = 2**17
 _MAX_LINE = 512
 _WILDCARD = re.compile(r"\[.*\]|[*?]")
 _ESCAPE = re.compile(r"\\(.)")
+_CLASSES = {
+    "digit": "0-9",
+    "lower": "a-z",
+    "upper": "A-Z",
+    "alpha": "a-zA-Z",
+    "alnum": "a-zA-Z0-9",
+    "xdigit": "0-9a-fA-F",
+    "blank": " \t",
+    "space": " \t\n\r",
+}
 
 
 class Rule(NamedTuple):
@@ -66,6 +77,14 @@ def is_text(name: str) -> bool:
 
 def unignored(root: str, top: str, names: Iterable[str], max_depth: int | None = None) -> Iterator[str]:
     """The paths under `root`, less `names` and what the rules from `top` down ignore. It follows no link."""
+    for folder, present, left_out in folders(root, top, names, max_depth):
+        yield from (folder + name for name in present if name not in left_out and is_text(name))
+
+
+def folders(
+    root: str, top: str, names: Iterable[str], max_depth: int | None = None
+) -> Iterator[tuple[str, Iterable[str], set[str]]]:
+    """Each folder that `unignored` enters, with a separator at its end; the names in it; and those left out."""
     overriding = [*_rules("", (pattern for name in names for pattern in expand_braces(name)))]
     waiting = [(os.path.join(root, ""), inherited_rules(root, top), 1)]
     while waiting:
@@ -79,10 +98,11 @@ def unignored(root: str, top: str, names: Iterable[str], max_depth: int | None =
             rules = inherited_rules(folder, folder)
         if FILE_NAME in is_folder:
             rules = [*rules, *rules_in(folder)]
-        for name in filter(is_text, is_folder.keys() - ignored([*rules, *overriding], folder, is_folder)):
-            yield folder + name
-            if is_folder[name] and depth != max_depth:
-                waiting.append((folder + name + os.sep, rules, depth + 1))
+        left_out = ignored([*rules, *overriding], folder, is_folder)
+        yield folder, is_folder, left_out
+        if depth != max_depth:
+            inner = (name for name in compress(is_folder, is_folder.values()) if name not in left_out)
+            waiting += ((folder + name + os.sep, rules, depth + 1) for name in filter(is_text, inner))
 
 
 def inherited_rules(root: str, top: str) -> list[Rule]:
@@ -106,6 +126,7 @@ def _rules(folder: str, lines: Iterable[str]) -> Iterator[Rule]:
         if line.startswith("#") or len(line) > _MAX_LINE or not (pattern := line.removeprefix("!").rstrip("/")):
             continue
         pattern = _ESCAPE.sub(_quoted, pattern.replace("[^", "[!"))
+        pattern = re.sub(r"\[:(\w+):\]", lambda match: _CLASSES.get(match[1], match[0]), pattern)
         pattern += "/*" * pattern.endswith("/**")  # what is in the folder, and not the folder
         literal = max(_WILDCARD.split(pattern.rpartition("/")[2]), key=len)
         yield Rule(folder if "/" in pattern else "", pattern, literal, line.endswith("/"), not line.startswith("!"))

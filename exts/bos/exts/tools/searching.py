@@ -42,6 +42,8 @@ class Search(NamedTuple):
         if os.path.isfile(self.root):
             raise ToolError(f"{self.policy.display(self.root)} is a file, not a folder. Read it with ReadFile.")
         hint = "" if "**" in pattern else f" To look in subfolders too, use **/{pattern}"
+        if os.path.isfile(os.path.join(self.root, pattern)):
+            hint = f" Searches skip {pattern}, which is ignored, secret or a link. Try ReadFile."
         return await self._page("glob", pattern, offset) or f"No files match.{hint}"
 
     async def grep(self, query: str, offset: int = 0) -> str:

@@ -2,17 +2,18 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from bos.exts.tools.globs import matcher
-from bos.exts.tools.ignoring import FILE_NAME, repository_of, unignored
+from bos.exts.tools.ignoring import folders, repository_of, unignored
 from bos.exts.tools.path_policy import PathPolicy, is_within
 
-_RIPGREP_PATIENCE_SECONDS = 1
+T = TypeVar("T")
 
 
 class Tree:
@@ -28,67 +29,57 @@ class Tree:
         self._ignored_names = [each for each in ignore if each and each not in anchored]
         tests = [matcher(f"{each.removeprefix('./')}/**") for each in anchored]
         self._ignored_paths = [test for test in tests if not test(policy.display(root))]
-        self._repository = repository_of(root)
+        self._top = repository_of(root) or os.sep
 
     def walk(self, wanted: Callable[[str], bool], max_depth: int | None = None) -> list[str]:
-        return self._visible([*filter(wanted, self._paths(max_depth))])
+        paths = self._in_time(unignored(self.root, self._top, self._ignored_names, max_depth))
+        return self._visible([*filter(wanted, paths)])
 
     def files_matching(self, expression: str) -> list[str] | None:
         """The files in which ripgrep finds `expression`; None if it is not installed or cannot do it."""
-        if not (program := shutil.which("rg")):
+        if not (program := shutil.which("rg")) or (rules := self._as_ripgrep_rules()) is None:
             return None
         command = [
             *(program, "--no-config", "--files-with-matches", "--null", "--line-buffered", "--crlf", "--hidden"),
-            *("--no-messages", "--no-ignore-messages", "--no-ignore-dot", "--no-ignore-global"),
-            *([] if self._repository else ["--no-require-git"]),
-            *(f"--glob=!{each}" for each in self._ignored_names),
-            *(f"--regexp={expression}", "--", self.root),
+            *("--no-messages", "--no-ignore", "--ignore-file=/dev/stdin", f"--regexp={expression}", "."),
         ]
         try:
-            output = self._output_of(command)
+            done = subprocess.run(command, input=rules, cwd=self.root, capture_output=True, timeout=self._seconds_left)
+        except subprocess.TimeoutExpired as late:
+            self.cut_short = True
+            output = late.stdout or b""
         except (OSError, ValueError):
             return None
-        if output is None:
-            return None
+        else:
+            # Status 2 with no message means only that some file was unreadable.
+            if done.returncode not in (0, 1, 2) or (done.returncode == 2 and done.stderr):
+                return None
+            output = done.stdout
         paths = []
         for name in output.split(b"\0")[:-1]:
             with contextlib.suppress(UnicodeDecodeError):
-                paths.append(name.decode())
+                paths.append(os.path.join(self.root, name.decode().removeprefix("./")))
         return self._visible(paths)
+
+    def _as_ripgrep_rules(self) -> bytes | None:
+        """Each ignored path, since ripgrep reads a .gitignore otherwise than git does. None if one fits no line."""
+        start = len(os.path.join(self.root, "")) - 1
+        visited = self._in_time(folders(self.root, self._top, self._ignored_names))
+        paths = [folder[start:] + name for folder, _, left_out in visited for name in left_out]
+        if not all(map(str.isprintable, paths)):
+            return None
+        return re.sub(r"[^\w/.\n-]", r"\\\g<0>", "\n".join(paths)).encode()
 
     @property
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _output_of(self, ripgrep: list[str]) -> bytes | None:
-        with subprocess.Popen(ripgrep, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-            try:
-                try:
-                    output, errors = process.communicate(timeout=min(_RIPGREP_PATIENCE_SECONDS, self._seconds_left))
-                except subprocess.TimeoutExpired:
-                    if self._has_endless_rules():
-                        return None
-                    output, errors = process.communicate(timeout=self._seconds_left)
-            except subprocess.TimeoutExpired as late:
-                self.cut_short = True
-                return late.stdout or b""
-            finally:
-                process.kill()
-        # Status 2 with no message means only that some file was unreadable.
-        return output if process.returncode in (0, 1) or (process.returncode == 2 and not errors) else None
-
-    def _has_endless_rules(self) -> bool:
-        """Whether a .gitignore is a pipe or a device. Finding out takes a walk, so a quick search is spared it."""
-        folders = {*map(str, Path(self.root).parents), self.root, *map(os.path.dirname, self._paths())}
-        files = (os.path.join(folder, FILE_NAME) for folder in folders)
-        return any(os.path.exists(file) and not (os.path.isfile(file) or os.path.isdir(file)) for file in files)
-
-    def _paths(self, max_depth: int | None = None) -> Iterator[str]:
-        for path in unignored(self.root, self._repository or os.sep, self._ignored_names, max_depth):
+    def _in_time(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
             if self._seconds_left <= 0:
                 self.cut_short = True
                 return
-            yield path
+            yield item
 
     def _visible(self, paths: list[str]) -> list[str]:
         for ignored in self._ignored_paths:
