@@ -98,6 +98,8 @@ async def leaky(lock, chat_id, held=[]):  # noqa: B006 - keeps the lock from bei
         ({"append": lambda f, c, rs: f(c.lower(), rs), "read": lambda f, c: f(c.lower())}, "any_id", "mixed up"),
         ({"append": read_modify_write}, "concurrent", "lost records"),
         ({"list_chats": in_milliseconds}, "listed_once", "seconds since the epoch"),
+        ({"find_chats": lambda f, **k: f(**{**k, "subagents": True})}, "find_chats", "subagents=False"),
+        ({"may_contain": nothing}, "may_contain", "must be true"),
         ({"delete": nothing}, "afresh", "no records"),
         ({"lock": lambda f, c: contextlib.nullcontext()}, "another_app", "keep out another app"),
         ({"lock": lambda f, c: f("everything")}, "another_app", "hold up another chat"),

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
 from typing import Any
 
-from bos.core import ChatRecord, ChatStore
+from bos.core import SUBCHAT, ChatRecord, ChatStore
 from bos.testing.contracts.base import (
     AWKWARD_JSON,
     AWKWARD_NAMES,
@@ -117,6 +118,33 @@ class ChatStoreContract(Contract):
         assert isinstance(times["first"], int | float), "updated_at must be seconds since the epoch"
         assert abs(times["first"] - time.time()) < 600, "updated_at must be seconds since the epoch"
         assert times["first"] >= times["second"], "updated_at must follow the last append"
+
+    @check
+    async def test_find_chats_gives_the_newest_with_a_prefix(self) -> None:
+        async with self._service() as store:
+            skip_unless(hasattr(store, "find_chats"), "it has no find_chats()")
+            newest_first = ["a%", child := f"a{SUBCHAT}1", "b", "A", "ab"]
+            for chat_id in reversed(newest_first):
+                await store.append(chat_id, [_record("hi", datetime.now(UTC).isoformat())])
+                await asyncio.sleep(0.03)
+            for prefix, subagents, limit, expected in [
+                ("", True, None, newest_first),
+                ("a", True, None, ["a%", child, "ab"]),
+                ("a%", True, None, ["a%"]),
+                ("", False, 2, ["a%", "b"]),
+            ]:
+                found = [
+                    each.chat_id for each in await store.find_chats(prefix=prefix, subagents=subagents, limit=limit)
+                ]
+                assert found == expected, f"find_chats({prefix=}, {subagents=}, {limit=}) must give {expected}"
+
+    @check
+    async def test_may_contain_hides_no_match(self) -> None:
+        async with self._service() as store:
+            skip_unless(hasattr(store, "may_contain"), "it has no may_contain()")
+            await store.append("chat", [_record('Été: "Ada"\n100%'), *_varied()])
+            for text in ("ada", "ÉTÉ", '"Ada"\n100%', "a summary", '{"a": 1}'):
+                assert await store.may_contain("chat", text), f"may_contain() must be true for {text!r}"
 
     @check
     async def test_a_deleted_chat_starts_afresh(self) -> None:
