@@ -9,13 +9,21 @@ from bos import exts
 from bos.core import ExtensionPoint
 
 PACKAGES = ["bos.core", "bos.config", "bos.sdk", "bos.gateway", "bos.cli", "bos.testing"]
+# The toolbox's classes. The pages about the others say how to use them.
+METHODS = {
+    "Journal": ["__init__", "append", "unread"],
+    "JsonlFile": ["__init__", "read", "lock", "append", "clear", "replace"],
+    "Secrets": ["add", "redact"],
+    "SqliteSchema": ["transaction"],
+    "ToolCaller": ["of", "call"],
+}
 
 
 def reference(table):
     yield "These names are public. Anything else may change, as may any attribute that starts with `_`."
     for package in map(importlib.import_module, PACKAGES):
         yield from [f"## `{package.__name__}`", summary(package.__doc__)]
-        yield table(["Name", ""], (row(package, name) for name in package.__all__))
+        yield table(["Name", ""], (each for name in package.__all__ for each in rows(package, name)))
     for contract in contracts():
         points = [name for name, value in vars(contract).items() if isinstance(value, ExtensionPoint)]
         classes = [
@@ -32,16 +40,27 @@ def contracts():
         yield importlib.import_module(".".join(["bos.exts", *file.parent.relative_to(root).parts, "contract"]))
 
 
+def rows(package, name):
+    yield row(package, name)
+    for method in METHODS.get(name, ()):
+        statement = next(each for each in definition(package, name)[0].body if getattr(each, "name", "") == method)
+        del statement.args.args[0]
+        yield function_row(statement, f"{name}.{method}".removesuffix(".__init__"))
+
+
+def function_row(statement, name):
+    for argument in (*statement.args.posonlyargs, *statement.args.args, *statement.args.kwonlyargs):
+        if isinstance(argument.annotation, ast.Constant):  # a type in quotes
+            argument.annotation = ast.Name(argument.annotation.value)
+    prefix = "async " * isinstance(statement, ast.AsyncFunctionDef)
+    return f"`{prefix}{name}({ast.unparse(statement.args)})`", summary(ast.get_docstring(statement))
+
+
 def row(package, name):
     """From the source, where annotations read the same on every version of Python."""
     statement, following = definition(package, name)
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
-        for argument in (*statement.args.posonlyargs, *statement.args.args, *statement.args.kwonlyargs):
-            if isinstance(argument.annotation, ast.Constant):  # a type in quotes
-                argument.annotation = ast.Name(argument.annotation.value)
-        arguments = ast.unparse(statement.args)
-        prefix = "async " * isinstance(statement, ast.AsyncFunctionDef)
-        return f"`{prefix}{name}({arguments})`", summary(ast.get_docstring(statement))
+        return function_row(statement, name)
     if isinstance(statement, ast.ClassDef):
         return f"`class {name}`", summary(ast.get_docstring(statement))
     if isinstance(value := getattr(package, name), ExtensionPoint):

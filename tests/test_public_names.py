@@ -72,7 +72,7 @@ def test_a_package_exports_these_names(package):
 def test_the_reference_describes_these_names_and_no_others():
     _, *sections = (DOCS / "reference/api.md").read_text().split("\n## `")
     described = re.compile(r"^\| `(?:class |async )?(\w+).*` \| \S.* \|$", re.MULTILINE)
-    assert {each.partition("`")[0]: sorted(described.findall(each)) for each in sections} == PINNED
+    assert {each.partition("`")[0]: sorted({*described.findall(each)}) for each in sections} == PINNED
 
 
 def test_the_manual_shows_each_name():
