@@ -180,9 +180,10 @@ WORKLOADS = {
     "large": Workload(
         "Large inputs: one call each",
         [
-            Row(BOS, partial(large, name="grep"), "GrepSearch in 50,000 files"),
+            Row(BOS, partial(large, name="grep-call"), "GrepSearch in 50,000 files"),
+            Row(BOS, partial(large, name="grep"), "a whole turn with it"),
             Row(BOS, partial(large, name="rg"), "rg alone"),
-            Row(BOS, partial(large, name="grep", with_rg=False), "GrepSearch without rg"),
+            Row(BOS, partial(large, name="grep-call", with_rg=False), "GrepSearch without rg"),
             Row(BOS, partial(large, name="recall"), "Recall in 100,000 memories"),
             Row(BOS, partial(large, name="chats"), "listing 10,000 chats"),
             Row(BOS, ask, "a whole ask"),

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from bos.testing import IsolatedApp
+from bos.testing import IsolatedApp, calls
 
 NEEDLE = "xylophone"
 LOG_LINE = b"2027-01-01 00:00:00 INFO a request was served, and nothing about it was unusual\n"
@@ -65,16 +65,29 @@ def app_in(folder):
 def timed(work, sign, count):
     started = time.perf_counter()
     result = work()
-    elapsed = time.perf_counter() - started
+    return milliseconds(time.perf_counter() - started, result, sign, count)
+
+
+def milliseconds(seconds, result, sign, count):
     if result.count(sign) != count:
         raise SystemExit(f"wrong result: {result[:500]}")
-    return elapsed * 1000
+    return seconds * 1000
 
 
 def time_tool(folder, name, arguments, sign, count):
     with app_in(folder) as app:
         app.run(app.build_agent())
         return timed(lambda: app.call_tool(name, arguments, chat_id=f"bench{time.time_ns()}"), sign, count)
+
+
+def time_call_in_turn(folder, name, arguments, sign, count):
+    """From the call's start to its result, and so without the turn's look at the workspace."""
+    times = {}
+    with app_in(folder) as app:
+        app.script.replies += [calls((name, arguments)), "Done."]
+        app.ask("Go", on_event=lambda event: times.update({event.type: (time.perf_counter(), event.text)}))
+    (started, _), (ended, result) = times["tool_start"], times["tool_end"]
+    return milliseconds(ended - started, result, sign, count)
 
 
 def time_rg(folder):
@@ -95,6 +108,7 @@ def time_reading(folder):
 
 WORK = {
     "grep": (make_tree, lambda folder: time_tool(folder, "GrepSearch", {"query": NEEDLE}, NEEDLE, 20)),
+    "grep-call": (make_tree, lambda folder: time_call_in_turn(folder, "GrepSearch", {"query": NEEDLE}, NEEDLE, 20)),
     "rg": (make_tree, time_rg),
     "recall": (
         make_memories,
