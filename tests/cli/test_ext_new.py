@@ -123,6 +123,7 @@ def test_each_kind_works_in_a_package(monkeypatch, server, cache):
         (["tol", "X"], "Did you mean 'tool'?"),
         (["zzz", "X"], "or pep_<name>"),
         (["pep_a.b", "X"], "no extension point"),
+        (["command", "recent"], "boscli.commands"),
         (["tool", "../up"], "as in Up."),
         (["tool", 'say "hé"\n'], "as in SayHe."),
         (["tool", ""], "as in Weather."),

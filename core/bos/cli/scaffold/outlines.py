@@ -47,6 +47,10 @@ def full_name(point: str, name: str) -> str:
         return name if name in HOOKS else "bos_turn_event"
     if word in HOOKS or re.fullmatch(r"pep_\w+", word, re.ASCII):
         return word
+    if word in ("command", "commands"):
+        raise ConfigError(
+            "A command is no extension. Name a click command in a package's `boscli.commands` entry point."
+        )
     choices = [*KINDS, HOOK, *HOOKS]
     hint = did_you_mean(kind, choices, list_choices=False) or f" Choose from: {', '.join(choices)}, or pep_<name>."
     raise ConfigError(f"There is no extension point {point!r}.{hint}")
@@ -61,7 +65,7 @@ def outline(point: str, registry: Registry, folder: Path) -> Outline:
         hint = did_you_mean(point, others, list_choices=False)
         return Outline("new_point", "new_point", "new_point", {"hint": hint})
     kind = HOOKS.get(point) or point.removeprefix("ep_")
-    return Outline(kind, kind, "service" if kind in DEFAULT_SERVICES else kind, {"kind": kind})
+    return Outline(kind, kind, "service" if kind in DEFAULT_SERVICES.keys() - {"job_runner"} else kind, {"kind": kind})
 
 
 def _of_plugins_point(name: str, registry: Registry, folder: Path) -> Outline:
