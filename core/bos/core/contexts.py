@@ -69,8 +69,8 @@ class TurnContext:
     output: str | None = None
     error: BaseException | None = None
     handlers: list[EventHandler] = field(default_factory=list, repr=False)
-    on_boundary: EventHandler | None = field(default=None, repr=False)
-    """Gets only the turn's first and last event, so that the others need not be made."""
+    on_boundary: Callable[..., object] | None = field(default=None, repr=False)
+    """The hook `bos_run_event`. It is no handler, or every other event would have to be made too."""
     store_state: Callable[[dict[str, Any]], Awaitable[object]] | None = field(default=None, repr=False)
 
     def __copy__(self) -> TurnContext:
@@ -94,7 +94,7 @@ class TurnContext:
         return self.parent.depth + 1 if self.parent else 0
 
     def has_tool(self, name: str) -> bool:
-        return any(tool["function"]["name"] == name for tool in self.tools)
+        return name in [tool["function"]["name"] for tool in self.tools]
 
     async def save_state(self, key: str, value: Any) -> None:
         """Keep JSON with the chat, in its store. It outlasts restarts and summaries, and the model does not see it."""
@@ -111,7 +111,7 @@ class TurnContext:
             for handler in self.handlers:
                 handler(event)
             if last:
-                last(event)
+                last(event=event, turn=self)
 
     def deny(self, reason: str) -> None:
         """At `before_tool`: skip this call, and tell the model why."""

@@ -179,7 +179,7 @@ class Secrets:
             for name, values in self._assignments.items()
             if name in text
             for value in values
-        ] + [shape for sign, shape in _SHAPES.items() if sign in text]
+        ] + [_SHAPES[sign] for sign in filter(text.__contains__, _SHAPES)]
 
     @contextmanager
     def guarding_logs(self) -> Iterator[None]:

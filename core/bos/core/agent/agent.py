@@ -130,8 +130,7 @@ class Agent:
 def _accounting(context: TurnContext) -> Iterator[None]:
     """Within the block, requests are charged to `context`, and ledgers hear of its start and end."""
     registry = context.services.registry
-    if ledgers := registry.hook("bos_run_event"):
-        context.on_boundary = lambda event: ledgers(event=event, turn=context)
+    context.on_boundary = registry.hook("bos_run_event")
     token = current_spending.set(context.spending)
     try:
         with registry.active():

@@ -1,7 +1,6 @@
 """One tool as an agent uses it: its schema, the check of a call's arguments, and the call."""
 
 import asyncio
-import inspect
 import json
 from collections.abc import Callable
 from functools import cached_property
@@ -86,7 +85,7 @@ class Tool:
 
     async def call(self, arguments: dict[str, Any], context: ToolContext) -> str:
         """Run it with checked arguments. Any failure of the tool's own is a `ToolError`."""
-        declaration, _, configured = self._bound
+        declaration, signature, configured = self._bound
         kwargs = {**configured, **self._converted(arguments), **dict.fromkeys(self._context_names, context)}
         if self.extension.metadata.get("requires_approval"):
             await context.require_approval(f"{self.extension.name} is a tool that asks first")
@@ -94,8 +93,8 @@ class Tool:
         try:
             async with asyncio.timeout(self._timeout or None) as limit:
                 context.timer = limit
-                is_async = inspect.iscoroutinefunction(function)
-                result = await resolved(function(**kwargs) if is_async else await run_in_thread(function, **kwargs))
+                called = function(**kwargs) if signature.is_async else await run_in_thread(function, **kwargs)
+                result = await resolved(called)
             return self._serialised(result)
         except (AbortTurn, ToolError):
             raise

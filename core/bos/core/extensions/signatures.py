@@ -36,6 +36,7 @@ class Signature(NamedTuple):
     parameters: dict[str, Parameter]
     takes_any: bool
     field_defaults: dict[str, Any]
+    is_async: bool
 
     def accepts(self, name: str) -> bool:
         return self.takes_any or name in self.parameters
@@ -70,7 +71,8 @@ def signature_of(target: Callable[..., Any]) -> Signature:
                 if default is not parameter.empty:
                     field_defaults[name] = default
             parameters[name] = Parameter(annotation, default)
-    return Signature(parameters, takes_any, field_defaults)
+    is_async = inspect.iscoroutinefunction(target) or inspect.isasyncgenfunction(target)
+    return Signature(parameters, takes_any, field_defaults, is_async)
 
 
 def _resolve(annotation: Any, names: dict[str, Any]) -> Any:

@@ -168,7 +168,9 @@ class LLMClient:
             self._checked.add(to.provider)
         try:
             async with asyncio.timeout(stall_timeout) as stall:
-                response = await _read(declaration.target, {**settings, **kwargs}, listener, stall, stall_timeout)
+                provider, kwargs = declaration.target, {**settings, **kwargs}
+                reply = provider(**kwargs) if signature.is_async else await run_in_thread(provider, **kwargs)
+                response = await _read(reply, listener, stall, stall_timeout)
         except BosError:
             raise
         except (Exception, SystemExit) as error:
@@ -198,12 +200,8 @@ class LLMClient:
         )
 
 
-async def _read(
-    provider: Any, kwargs: dict[str, Any], listener: _Listener, stall: asyncio.Timeout, stall_timeout: float
-) -> object:
-    is_async = inspect.isasyncgenfunction(provider) or inspect.iscoroutinefunction(provider)
-    reply = await resolved(provider(**kwargs) if is_async else await run_in_thread(provider, **kwargs))
-    if not inspect.isasyncgen(reply):
+async def _read(reply: Any, listener: _Listener, stall: asyncio.Timeout, stall_timeout: float) -> object:
+    if not inspect.isasyncgen(reply := await resolved(reply)):
         return reply
     clock = asyncio.get_running_loop().time
     alive_at = clock()

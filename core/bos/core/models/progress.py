@@ -42,6 +42,8 @@ class StreamedText:
 
     def finish(self, whole: str) -> None:
         """Make what was shown equal to the reply, which a provider need not have streamed."""
+        if whole == self.text and not self._ahead:
+            return
         self.retry()
         self.add(whole)
         if self._ahead and (text := self._start_over()):

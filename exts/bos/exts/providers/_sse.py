@@ -28,7 +28,9 @@ class EventReader:
 
         events = []
         for line in lines:
-            if line:
+            if line.startswith(b"data: "):  # nearly every line
+                self._data.append(line[6:])
+            elif line:
                 field, _, value = line.partition(b":")
                 if field.removeprefix(_BOM) == b"data":
                     self._data.append(value.removeprefix(b" "))
