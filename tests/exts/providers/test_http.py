@@ -25,13 +25,13 @@ HEAD = b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n"
 
 @pytest.fixture(autouse=True)
 def _only_loopback(monkeypatch):
-    class Resolving(pycurl.Curl):
+    class Resolving(_http._Handle):
         def setopt(self, option, value):
             if option == pycurl.URL:
                 super().setopt(pycurl.RESOLVE, [f"model.test:{urlsplit(value).port}:127.0.0.1"])
             super().setopt(option, value)
 
-    monkeypatch.setattr(pycurl, "Curl", Resolving)
+    monkeypatch.setattr(_http, "_Handle", Resolving)
     for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
         monkeypatch.delenv(name, raising=False)
 
