@@ -1,5 +1,6 @@
 """A sandbox can guard only what exists, and a new config file or extension would run unconfined at the next start."""
 
+import asyncio
 import os
 import stat
 from collections.abc import AsyncIterator, Iterator
@@ -20,7 +21,11 @@ async def quarantining_new_config(services: Services) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        await run_in_thread(_set_aside_new, services, before)
+        try:
+            await run_in_thread(_set_aside_new, services, before)
+        except asyncio.CancelledError:  # the process may end before that thread does
+            _set_aside_new(services, before)
+            raise
 
 
 def config_under(workspace: Path) -> Iterator[Path]:
@@ -50,7 +55,16 @@ def _loaded_at_start(services: Services) -> _Found:
 def _set_aside_new(services: Services, before: _Found) -> None:
     for path, *_ in sorted(_loaded_at_start(services) - before, reverse=True):  # what is in a folder, then the folder
         if path.is_relative_to(services.workspace):
-            if not os.access(path.parent, os.W_OK):
-                path.parent.chmod(path.parent.stat().st_mode | stat.S_IWUSR)
-            os.replace(path, aside := f"{path}.{os.urandom(3).hex()}{_SUFFIX}")
-            services.registry.warn(f"{path} appeared during a sandboxed command, and is now {aside}. Read it first.")
+            try:
+                outcome = f"is now {_set_aside(path)}. Read it before you rename it back"
+            except FileNotFoundError:  # another command's end came first
+                continue
+            except OSError as error:
+                outcome = f"cannot be renamed: {error.strerror}. Read or delete it before you run BOS there"
+            services.registry.warn(f"{path} appeared during a sandboxed command, and {outcome}.")
+
+
+def _set_aside(path: Path) -> Path:
+    if not os.access(path.parent, os.W_OK):
+        path.parent.chmod(path.parent.stat().st_mode | stat.S_IWUSR)
+    return path.replace(f"{path}.{os.urandom(3).hex()}{_SUFFIX}")
