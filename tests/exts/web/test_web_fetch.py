@@ -41,13 +41,15 @@ def test_links_follow_the_base_element(site):
         ("é", None, "é"),
         ("чай".encode("koi8-r"), "text/plain; charset=KOI8-R", "чай"),
         ("tea".encode("utf-16"), "text/plain", "tea"),
-        ("tea".encode("utf-32"), "text/plain; charset=utf-8", "tea"),
+        ("tea".encode("utf-16"), "text/plain; charset=utf-8", "tea"),
+        ("Größe".encode() + b"\xff", "text/plain; charset=utf-8", "Größe\ufffd"),
+        (b"\x93tea\x94", "text/plain; charset=iso-8859-1", "\u201ctea\u201d"),
         ("é", "text/plain; charset=nonsense", "é"),
         ('<meta charset="shift_jis">お茶'.encode("shift_jis"), "text/html", "お茶"),
         ("<div>" * 3000 + "deep", "text/html", "deep"),
         ("", "text/html", "The page has no text. It may need JavaScript."),
     ],
-    ids=["json", "untyped", "header", "bom", "bom over header", "unknown charset", "meta", "nested", "empty"],
+    ids=["json", "untyped", "header", "bom", "bom first", "bad byte", "latin", "unknown", "meta", "nested", "empty"],
 )
 def test_text_is_read(site, content, kind, text):
     assert read(site.serve(content, kind)) == text

@@ -3,7 +3,6 @@
 It has a process of its own because a hostile page can make a parser very slow, and a thread cannot be stopped.
 """
 
-import codecs
 import contextlib
 import json
 import sys
@@ -17,11 +16,6 @@ from bos import posix
 
 _BINARY_TYPES = ("image/", "audio/", "video/", "font/", "application/pdf")
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # first, since one starts like UTF-16's
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    "utf-8-sig": (codecs.BOM_UTF8,),
-}
 _CONTENT_ATTRIBUTES = {"alt", "colspan", "href", "rowspan", "src", "start", "title"}
 _STYLE = Markdown(
     escaping=Markdown.Escaping(mode="none", asterisks=False, underscores=False),
@@ -34,20 +28,19 @@ def text_of(content: bytes, content_type: str, url: str) -> str | None:
     header = Message()
     header["Content-Type"] = content_type
     kind = header.get_content_type()
-    marked = (name for name, marks in _MARKS.items() if content.startswith(marks))
-    charset = next(marked, header.get_content_charset(""))
-    is_wide = charset.startswith(("utf-16", "utf-32"))
-    if (kind.startswith(_BINARY_TYPES) and not kind.endswith("+xml")) or (b"\0" in content and not is_wide):
+    if kind.startswith(_BINARY_TYPES) and not kind.endswith("+xml"):
         return None
-    text = _decoded(content, charset)
+    if "\0" in (text := _decoded(content, header.get_content_charset(""))):
+        return None
     return _markdown(text, url) if kind in _HTML_TYPES else text
 
 
 def _decoded(content: bytes, charset: str) -> str:
-    for codec in charset, "utf-8":
+    """In a browser's order: a byte-order mark, the header, and then the content."""
+    if not (found := detect(content)).bom:
         with contextlib.suppress(LookupError, ValueError):
-            return content.decode(codec)
-    return content.decode(detect(content).codec or "utf-8", "replace")
+            return content.decode(f"whatwg-{charset}", "replace")
+    return content.decode(found.codec or "utf-8", "replace").removeprefix("\ufeff")
 
 
 def _markdown(html: str, url: str) -> str:
