@@ -53,7 +53,11 @@ def _start(loop: asyncio.AbstractEventLoop, batch: _Batch) -> None:
             if not done.done():
                 done.set_exception(error) if error else done.set_result(None)
 
-    call_in_thread(lambda: _sync_and_release_all([file for file, _ in batch]), settle)
+    files = [file for file, _ in batch]
+    try:
+        call_in_thread(lambda: _sync_and_release_all(files), settle)
+    except RuntimeError:  # no thread is to be had, and the locks must still go
+        settle(_sync_and_release_all(files), None)
 
 
 def _sync_and_release_all(files: list[LockedFile]) -> list[OSError | None]:

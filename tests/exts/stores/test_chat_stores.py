@@ -446,6 +446,18 @@ async def test_chats_that_end_together_are_each_synced_and_fail_alone(store, fil
     assert synced.count(file.parent.stat().st_ino) < 10
 
 
+async def test_a_chat_is_synced_and_let_go_when_no_thread_can_start(store, monkeypatch):
+    def refuse(*arguments):
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("bos.core.threads._start", refuse)
+        async with asyncio.timeout(10):
+            for text in "ab":
+                await store.append("c", [record(text)])
+    assert await contents(store) == ["a", "b"]
+
+
 async def test_things_that_are_not_chats(store, file):
     os.mkfifo(file)
     file.with_stem("folder").mkdir()
