@@ -67,7 +67,7 @@ def _ends_as_a_secret(name: str) -> bool:
 def _is_secret(name: str, value: object) -> bool:
     if isinstance(value, str):
         return is_secret_name(name) and not _ONLY_A_VARIABLE.fullmatch(value)
-    return type(value) is int and _ends_as_a_secret(name)
+    return type(value) is int and value >= 1000 and _ends_as_a_secret(name)  # not `sort_key = 1`
 
 
 def _is_assignment(item: object) -> bool:

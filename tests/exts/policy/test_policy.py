@@ -183,6 +183,7 @@ async def test_a_secret_may_be_a_number():
     ) as app:
         await app.agent().run("c", "go")
         shown = app.services.secrets.masked(settings)
+        assert app.services.secrets.masked({"sort_key": 1}) == {"sort_key": 1}
         assert app.services.secrets.masked_text([730194628551, 4821]) == ["[REDACTED]", 4821]
     assert app.script.results == ["[REDACTED], password: [REDACTED], webhook_port: 8080"]
     assert shown == {"api_key": "[REDACTED]", "password": "[REDACTED]", "webhook_port": 8080}
