@@ -71,6 +71,16 @@ async def test_candidates_run_at_once_and_only_the_accepted_one_counts():
         assert await list_rounds(app.services) == []
 
 
+async def test_erasing_a_chat_removes_only_its_own_rounds():
+    chats = ['café "1"', "café", "🦓" * 499, "🦓" * 500]
+    async with contest(a=[answers("Done.")] * len(chats)) as app:
+        for chat_id in chats:
+            await run_round(app.services, "Go.", ["toy/a"], chat_id=chat_id)
+        while chats:
+            await app.services.erase_chat(chats.pop(0))
+            assert [each["chat_id"] for each in await list_rounds(app.services)] == chats[::-1]
+
+
 async def test_accepting_is_all_or_nothing_and_can_be_undone(monkeypatch):
     for name in ("gone", "mode", "text"):
         write(name, "one")

@@ -5,9 +5,10 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 
 from bos import posix
@@ -20,6 +21,8 @@ LAST = "last"
 _KEPT_ROUNDS = 200
 _FILE = "round.json"
 _RUNNING = "running"
+_CHAT_ID = re.compile(rb'"chat_id": ("(?:[^"\\]|\\.)*")')
+_HEAD_BYTES = 4096
 
 
 class Rounds:
@@ -28,8 +31,12 @@ class Rounds:
         self._folder = services.bos_dir / "arena" / "rounds"
 
     def all(self) -> Iterator[Round]:
-        """Newest first. One that cannot be read is reported and passed over."""
-        for folder in self._folders():
+        """Newest first."""
+        return self._readable(self._folders())
+
+    def _readable(self, folders: Iterable[Path]) -> Iterator[Round]:
+        """One that cannot be read is reported and passed over."""
+        for folder in folders:
             try:
                 yield self._read(folder)
             except StoreError as error:
@@ -95,16 +102,20 @@ class Rounds:
         raise _damaged(folder)
 
     def forget_chat(self, chat_id: str) -> None:
-        for round_ in list(self.all()):
+        # Each request in OpenAI's format erases a chat, so this must not parse every round's diffs.
+        suspects = (name for name in self._names() if _may_be_of(f"{self._folder}/{name}/{_FILE}", chat_id))
+        for round_ in self._readable(self._folder / name for name in suspects):
             if round_["chat_id"] == chat_id:
                 shutil.rmtree(self._folder_of(round_["id"]), ignore_errors=True)
 
     def _folders(self) -> list[Path]:
         return sorted((file.parent for file in self._folder.glob(f"*-*/{_FILE}")), reverse=True)
 
+    def _names(self) -> list[str]:
+        return [name for name in os.listdir(self._folder) if "-" in name] if self._folder.is_dir() else []
+
     def _folder_of(self, round_id: str) -> Path:
-        names = os.listdir(self._folder) if self._folder.is_dir() else []
-        ids = {name.partition("-")[2]: name for name in names if "-" in name}
+        ids = {name.partition("-")[2]: name for name in self._names()}
         if round_id not in ids:
             hint = did_you_mean(round_id, ids, list_choices=False) or " List them with: boscli arena list"
             raise UnknownRound(f"There is no round {round_id!r}.{hint}")
@@ -148,6 +159,16 @@ class Rounds:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _may_be_of(path: str, chat_id: str) -> bool:
+    """False if there is no round there, or its first bytes name another chat."""
+    try:
+        with open(path, "rb", 0) as file:
+            found = _CHAT_ID.search(file.read(_HEAD_BYTES))
+        return not found or json.loads(found[1]) == chat_id
+    except (OSError, ValueError) as error:
+        return not isinstance(error, FileNotFoundError | NotADirectoryError)
 
 
 def _holds(path: Path, version: StoredVersion | None) -> bool:
