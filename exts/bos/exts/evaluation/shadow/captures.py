@@ -99,6 +99,12 @@ class CaptureFiles:
         found = (name for index in indexes if mark in index for name in _NAME.findall(index) if mark in name)
         return sorted(map(bytes.decode, found), reverse=True)
 
+    def name_of(self, capture_id: str) -> str | None:
+        """Only the index of its day is read."""
+        if not re.fullmatch("[0-9a-f]{16}", capture_id):
+            return None
+        return next((name for name, _ in self._entries(_day_of(capture_id)) if name.startswith(capture_id)), None)
+
     def _days(self) -> set[int]:
         with store_errors("read", self._folder), contextlib.suppress(FileNotFoundError):
             return {int(stem) for stem in map(id_in, os.listdir(self._folder)) if stem.isdecimal()}

@@ -10,15 +10,17 @@ from bos.exts.evaluation.shadow.storage import Store
 
 DEFAULT_LIMIT = 20
 _EXCERPT = 200
+_BATCH = 16
 
 
 async def each_capture(
     services: Services, chat_id: str | None = None, limit: int | None = None
 ) -> AsyncIterator[tuple[Capture, list[Scorecard]]]:
-    """Newest first, and one at a time, since each may be large."""
+    """Newest first, and a few at a time: each may be large, but a thread costs more than reading a small one."""
     store = Store(services)
-    for name in (await run_in_thread(store.names, chat_id))[:limit]:
-        if capture := await run_in_thread(store.read, name):
+    names = (await run_in_thread(store.names, chat_id))[:limit]
+    for start in range(0, len(names), _BATCH):
+        for capture in await run_in_thread(list, store.captures(names[start : start + _BATCH])):
             yield capture, await store.scorecards(capture["id"])
 
 

@@ -37,7 +37,7 @@ class Store:
         self._warn = services.registry.warn
 
     def name_of(self, capture_id: str) -> str:
-        if name := next((name for name in self.names() if id_in(name) == capture_id), None):
+        if name := self._files.name_of(capture_id):
             return name
         raise NotFound(f"There is no capture {capture_id[:80]!r}. See: boscli eval shadow list")
 
