@@ -147,6 +147,7 @@ WORKLOADS = {
         "From enqueuing a job to its start, on PostgreSQL",
         [
             Row(BOS, partial(postgres_job_trials.median_time, of="insert"), "a plain committed insert"),
+            Row(BOS, partial(postgres_job_trials.median_time, of="idle-insert"), "an insert after the same pause"),
             Row(BOS, partial(postgres_job_trials.median_time, of="start"), "enqueue to start"),
         ],
         [Target(("BOS, enqueue to start",), "BOS, a plain committed insert", floor=10, at_most=True)],

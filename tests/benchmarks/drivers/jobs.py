@@ -11,6 +11,7 @@ from bos.core import job_queue
 from bos.sdk import BosApp
 
 REPEATS = 100
+IDLE_SECONDS = 0.01
 PROMPT = "Summarise the open TODO comments."
 
 
@@ -34,7 +35,7 @@ async def start(folder, config=None, lock=None):
         queue, served = await job_queue(client.services), await job_queue(server.services)
         serving = asyncio.create_task(served.serve("work", work, concurrency=1, stopping=stopping))
         for _ in range(REPEATS):
-            await asyncio.sleep(0.01)  # until the server is idle
+            await asyncio.sleep(IDLE_SECONDS)  # until the server is idle
             began = time.perf_counter()
             await queue.enqueue("work", PROMPT, lock=lock)
             yield await starts.get() - began

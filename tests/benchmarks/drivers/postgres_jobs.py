@@ -1,4 +1,4 @@
-"""Prints a median in milliseconds: of `insert`, a committed PostgreSQL insert; or of `start`, enqueue to handler."""
+"""Prints a median in milliseconds: of a committed `insert` or `idle-insert`; or of `start`, enqueue to handler."""
 
 import asyncio
 import os
@@ -8,22 +8,24 @@ import time
 
 import psycopg
 
-from drivers.jobs import PROMPT, REPEATS, start
+from drivers.jobs import IDLE_SECONDS, PROMPT, REPEATS, start
 
 CONFIG = {"harness": {"job_runner": "PostgresJobRunner"}}
 
 
-async def insert():
+async def insert(pause):
     async with await psycopg.AsyncConnection.connect(os.environ["BOS_POSTGRES_DSN"], autocommit=True) as connection:
         await connection.execute("CREATE TABLE plain (id bigserial PRIMARY KEY, payload text)")
         for _ in range(REPEATS):
+            if pause:
+                await asyncio.sleep(pause)
             began = time.perf_counter()
             await connection.execute("INSERT INTO plain (payload) VALUES (%s)", [PROMPT])
             yield time.perf_counter() - began
 
 
 async def main(name, folder):
-    times = insert() if name == "insert" else start(folder, CONFIG, lock="chat")
+    times = start(folder, CONFIG, lock="chat") if name == "start" else insert(IDLE_SECONDS * (name == "idle-insert"))
     print(1000 * statistics.median([each async for each in times]))
 
 
