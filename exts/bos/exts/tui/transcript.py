@@ -162,12 +162,12 @@ class Transcript(VerticalScroll, can_focus=False):
             fold.unfold(self._unfolded)
 
     def page_up(self) -> None:
-        self._look_further_up()
+        self._look_further_up(self.size.height)  # also if this very page reaches the top
         self.scroll_page_up(animate=False)
 
     def on_mouse_scroll_up(self) -> None:
         self._look_further_up()
 
-    def _look_further_up(self) -> None:
-        if self.scroll_y <= 0 and self.oldest_turn > 1:
+    def _look_further_up(self, lines: int = 0) -> None:
+        if self.scroll_y <= lines and self.oldest_turn > 1:
             self.post_message(self.ReachedTop())
