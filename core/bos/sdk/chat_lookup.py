@@ -33,14 +33,16 @@ def check_chat_id(chat_id: str) -> None:
 
 async def read_chat(services: Services, chat_id: str) -> Sequence[ChatRecord]:
     if not (records := await services.chat_store.read(chat_id)):
-        await require_chat(services, chat_id)
+        await _require_listed(services, chat_id)
     return records
 
 
 async def require_chat(services: Services, chat_id: str) -> None:
     """Raise, with a suggestion, unless the store lists the chat. One whose records are all damaged counts."""
-    if await services.chat_store.read(chat_id):  # which spares the listing of every chat
-        return
+    await read_chat(services, chat_id)  # which mostly spares the listing of every chat
+
+
+async def _require_listed(services: Services, chat_id: str) -> None:
     ids = [chat.chat_id for chat in await find_chats(services, prefix=chat_id)]
     if chat_id not in ids:
         if begun := [each for each in ids if SUBCHAT not in each.removeprefix(chat_id)]:
