@@ -53,18 +53,21 @@ class SqliteSchema(NamedTuple):
             with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as db, db:
                 db.execute("PRAGMA secure_delete = ON")
                 latest, version = len(self.versions), _begin(db, write=write)
-                if not write and (version or create) and version < latest:
+                if not write and self._is_behind(version, create):
                     db.execute("ROLLBACK")
                     version = _begin(db, write=True)
                 if version > latest:
                     raise StoreError(f"{path} was written by a newer BOS (schema {version}). Upgrade BOS to use it.")
-                if (version or create) and version < latest:
+                if self._is_behind(version, create):
                     for statement in (*chain(*self.versions[version:]), f"PRAGMA user_version = {latest}"):
                         db.execute(statement)
                 yield db if version or create else None
         except sqlite3.Error as error:
             step = _NEXT_STEPS.get(getattr(error, "sqlite_errorname", ""), "Check the file and its permissions.")
             raise StoreError(f"Cannot use the {self.contents} in {path}: {error}. {step}") from error
+
+    def _is_behind(self, version: int, create: bool) -> bool:
+        return (version != 0 or create) and version < len(self.versions)
 
 
 def _begin(db: Connection, *, write: bool) -> int:
